@@ -4,6 +4,7 @@
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 from urllib.parse import urlsplit
 
@@ -34,6 +35,13 @@ _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
 _GATEWAY_STATUSES = (502, 503, 504)
 
 
+@lru_cache(maxsize=64)
+def _parsed(url: str) -> tuple[httpx2.URL, bytes]:
+    """The URL, and its Host header."""
+    address = httpx2.URL(url)
+    return address, address.netloc
+
+
 class Transport:
     def __init__(self, url: str | None, token: str, timeout_s: float, retries: int) -> None:
         self._url = url
@@ -42,6 +50,7 @@ class Transport:
         self.retries = retries
         self._boot_id: str | None = None
         self._client: httpx2.Client | None = None
+        self._headers: list[tuple[bytes, bytes]] = []
 
     @property
     def url(self) -> str:
@@ -114,9 +123,7 @@ class Transport:
             if keyed and self._boot_id and not may_have_run:
                 headers["x-boot-id"] = self._boot_id
             data = content() if callable(content) else content
-            request = self._pool().build_request(
-                method, url, content=data, headers=headers, timeout=timeout
-            )
+            request = self._build(method, url, data, headers, timeout)
             try:
                 return self._send(request, stream)
             except OutcomeUnknownError:
@@ -172,9 +179,32 @@ class Transport:
         finally:
             connection.close()
 
+    def _build(
+        self,
+        method: str,
+        url: str,
+        data: bytes | Iterable[bytes] | None,
+        headers: Mapping[str, str],
+        timeout: httpx2.Timeout,
+    ) -> httpx2.Request:
+        client = self._pool()
+        if not isinstance(data, bytes):
+            return client.build_request(method, url, content=data, headers=headers, timeout=timeout)
+        # `build_request` parses the URL and copies the headers five times: a tenth of a short call.
+        address, host = _parsed(url)
+        own = [(name.encode(), value.encode("ascii")) for name, value in headers.items()]
+        return httpx2.Request(
+            method,
+            address,
+            headers=[(b"host", host), *self._headers, *own, (b"content-length", b"%d" % len(data))],
+            cookies=client.cookies,
+            stream=httpx2.ByteStream(data),
+            extensions={"timeout": timeout.as_dict()},
+        )
+
     def _pool(self) -> httpx2.Client:
         if self._client is None:
-            self._client = httpx2.Client(
+            client = httpx2.Client(
                 headers={b"authorization": f"Bearer {self.token}".encode()},
                 limits=httpx2.Limits(
                     max_connections=None,
@@ -186,6 +216,9 @@ class Transport:
                 # A proxy from the environment cannot reach this machine's loopback.
                 trust_env=not is_loopback(self.url),
             )
+            # These two only state HTTP/1.1's defaults, and each end checks every header.
+            del client.headers["accept"], client.headers["connection"]
+            self._headers, self._client = client.headers.raw, client
         return self._client
 
     def _send(self, request: httpx2.Request, stream: bool) -> httpx2.Response:
