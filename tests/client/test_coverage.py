@@ -13,6 +13,7 @@ from box_client import BoxError, connect
 from box_common.http.routes import WEBSOCKET
 from box_exec.daemon import EXEC
 from box_host.daemon import HOST
+from tests.surface.names import areas_of
 
 REFUSAL = b'{"error": {"code": "forbidden", "message": "noted", "status": 403}}'
 NEEDED_FIRST = {
@@ -71,7 +72,7 @@ def call_with_anything(method, tmp_path):
 def test_every_route_has_a_method(tmp_path):
     with recorder() as exec_daemon, recorder() as host_daemon:
         box = connect(exec_daemon.url, host_daemon.url, "any", retries=0)
-        areas = [area for name, area in vars(box).items() if re.fullmatch("[a-z]+", name)]
+        areas = areas_of(box).values()
         for owner in (box, *areas, box.shells.get("1")):
             for name, method in inspect.getmembers(owner, inspect.ismethod):
                 if not name.startswith("_") and name != "close":
@@ -91,7 +92,7 @@ def test_every_route_has_a_method(tmp_path):
 
 def test_every_public_method_says_what_it_does():
     box = connect("http://127.0.0.1:1", token="any")
-    areas = [type(area) for name, area in vars(box).items() if re.fullmatch("[a-z]+", name)]
+    areas = map(type, areas_of(box).values())
     undocumented = [
         f"{owner.__name__}.{name}"
         for owner in (box_client.Box, *areas)

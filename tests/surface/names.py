@@ -24,6 +24,7 @@ import typer.main
 import box_client
 from box_cli.main import app
 from box_cli.mcp.server import TOOLS
+from box_client._sync.area import Area
 from box_common.config.settings import load_settings
 from box_exec.daemon import EXEC
 from box_fleet._launcher import BACKENDS
@@ -131,6 +132,10 @@ def settings():
         )
 
 
+def areas_of(box):
+    return dict(inspect.getmembers(box, lambda member: isinstance(member, Area)))
+
+
 def python():
     for module in map(importlib.import_module, MODULES):
         errors = [name for name in vars(module) if name.endswith("Error")]
@@ -139,9 +144,8 @@ def python():
         for name in exported:
             prefix = "box_fleet." * (module.__name__ == "box_fleet")  # each has a Snapshot
             yield from described(prefix + name, getattr(module, name, None))
-    for name, area in vars(box_client.connect("http://127.0.0.1:1", token="unused")).items():
-        if not name.startswith("_") and not isinstance(area, str | None):
-            yield from described(f"Box.{name}", type(area))
+    for name, area in areas_of(box_client.connect("http://127.0.0.1:1", token="unused")).items():
+        yield from described(f"Box.{name}", type(area))
     for name, (module, kind) in BACKENDS.items():
         backend = getattr(importlib.import_module(module), kind)
         yield f"backend {name}", list(inspect.signature(backend).parameters)[1:]

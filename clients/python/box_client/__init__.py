@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING
 
 from box_client._jobs import ExecOptions
 from box_client._lazy import on_first_use
-from box_client._screenshot import Screenshot
 from box_client._sync.box import Box, connect
-from box_client._sync.shells import Shell
 from box_client._sync.streams import Attachment, ExecStream
 from box_client.errors import (
     AmbiguousMatchError,
@@ -59,6 +57,8 @@ if TYPE_CHECKING:
     from box_client._async.box import AsyncBox, connect_async
     from box_client._async.shells import AsyncShell
     from box_client._async.streams import AsyncAttachment, AsyncExecStream
+    from box_client._screenshot import Screenshot
+    from box_client._sync.shells import Shell
 else:
     __getattr__ = on_first_use(
         __name__,
@@ -66,6 +66,8 @@ else:
         AsyncBox="box_client._async.box",
         AsyncExecStream="box_client._async.streams",
         AsyncShell="box_client._async.shells",
+        Screenshot="box_client._screenshot",
+        Shell="box_client._sync.shells",
         connect_async="box_client._async.box",
     )
 

@@ -1,22 +1,25 @@
-"""A connection to one box."""
+"""A connection to one box. Each group of methods is imported when it is first used."""
 
-from typing import Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
-from box_client._async.browser import AsyncBrowser
-from box_client._async.checkpoints import AsyncCheckpoints
 from box_client._async.commands import AsyncCommands
-from box_client._async.files import AsyncFiles
-from box_client._async.git import AsyncGit
-from box_client._async.handovers import AsyncHandovers
-from box_client._async.jobs import AsyncJobs
-from box_client._async.ports import AsyncPorts
 from box_client._async.recipes import AsyncRecipes
-from box_client._async.screen import AsyncScreen
-from box_client._async.shells import AsyncShells
 from box_client._async.status import AsyncStatus
 from box_client._async.transport import AsyncTransport
 from box_client._target import Target, find_target
 from box_client.errors import ConfigurationError
+
+if TYPE_CHECKING:
+    from box_client._async.browser import AsyncBrowser
+    from box_client._async.checkpoints import AsyncCheckpoints
+    from box_client._async.files import AsyncFiles
+    from box_client._async.git import AsyncGit
+    from box_client._async.handovers import AsyncHandovers
+    from box_client._async.jobs import AsyncJobs
+    from box_client._async.ports import AsyncPorts
+    from box_client._async.screen import AsyncScreen
+    from box_client._async.shells import AsyncShells
 
 
 class AsyncBox(AsyncStatus, AsyncCommands, AsyncRecipes):
@@ -25,30 +28,84 @@ class AsyncBox(AsyncStatus, AsyncCommands, AsyncRecipes):
     _transport: type[AsyncTransport] = AsyncTransport
 
     def __init__(self, target: Target, timeout_s: float, retries: int) -> None:
-        shared = (
+        super().__init__(
             self._transport(target.exec_url, target.token, timeout_s, retries),
             AsyncTransport(target.host_url, target.host_token, timeout_s, retries),
             target.viewer_url,
         )
-        super().__init__(*shared)
         self.exec_url = target.exec_url
         self.host_url = target.host_url
-        self.jobs = AsyncJobs(*shared)
-        self.shells = AsyncShells(*shared)
-        self.files = AsyncFiles(*shared)
-        self.git = AsyncGit(*shared)
-        self.checkpoints = AsyncCheckpoints(*shared)
-        self.ports = AsyncPorts(*shared)
-        self.screen = AsyncScreen(*shared)
-        self.browser = AsyncBrowser(*shared)
-        self.handovers = AsyncHandovers(*shared)
+
+    @cached_property
+    def jobs(self) -> "AsyncJobs":
+        """Commands that run, or ran, in the box."""
+        from box_client._async.jobs import AsyncJobs
+
+        return AsyncJobs(self._exec, self._host, self._viewer_url)
+
+    @cached_property
+    def shells(self) -> "AsyncShells":
+        """Persistent bash and Python shells."""
+        from box_client._async.shells import AsyncShells
+
+        return AsyncShells(self._exec, self._host, self._viewer_url)
+
+    @cached_property
+    def files(self) -> "AsyncFiles":
+        """The box's files."""
+        from box_client._async.files import AsyncFiles
+
+        return AsyncFiles(self._exec, self._host, self._viewer_url)
+
+    @cached_property
+    def git(self) -> "AsyncGit":
+        """Repositories in the box."""
+        from box_client._async.git import AsyncGit
+
+        return AsyncGit(self._exec, self._host, self._viewer_url)
+
+    @cached_property
+    def checkpoints(self) -> "AsyncCheckpoints":
+        """Saved states of the workspace."""
+        from box_client._async.checkpoints import AsyncCheckpoints
+
+        return AsyncCheckpoints(self._exec, self._host, self._viewer_url)
+
+    @cached_property
+    def ports(self) -> "AsyncPorts":
+        """Servers that listen in the box."""
+        from box_client._async.ports import AsyncPorts
+
+        return AsyncPorts(self._exec, self._host, self._viewer_url)
+
+    @cached_property
+    def screen(self) -> "AsyncScreen":
+        """The screen, the mouse and the keys."""
+        from box_client._async.screen import AsyncScreen
+
+        return AsyncScreen(self._exec, self._host, self._viewer_url)
+
+    @cached_property
+    def browser(self) -> "AsyncBrowser":
+        """Chromium's pages."""
+        from box_client._async.browser import AsyncBrowser
+
+        return AsyncBrowser(self._exec, self._host, self._viewer_url)
+
+    @cached_property
+    def handovers(self) -> "AsyncHandovers":
+        """Giving the screen to a person."""
+        from box_client._async.handovers import AsyncHandovers
+
+        return AsyncHandovers(self._exec, self._host, self._viewer_url)
 
     def _move_to(self, target: Target) -> None:
         """Follow the same box to other ports, with every shell and job that this client gave."""
         self._exec.move_to(target.exec_url)
         self._host.move_to(target.host_url)
         self.exec_url, self.host_url = target.exec_url, target.host_url
-        self._viewer_url = self.ports._viewer_url = target.viewer_url
+        for area in (self, self.ports, self.handovers):
+            area._viewer_url = target.viewer_url
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} at {self.exec_url}>"

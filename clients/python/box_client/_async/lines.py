@@ -2,17 +2,19 @@
 
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
 from contextlib import aclosing
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from box_client import _http
 from box_client.errors import BadResponseError, BoxConnectionError
-from box_wire.browser import PageEvent
-from box_wire.files import FileEvent
+
+if TYPE_CHECKING:
+    from box_wire.browser import PageEvent
+    from box_wire.files import FileEvent
 
 # The longest is a receipt with a picture for each step.
 _MAX_LINE_BYTES = 500 * 1024 * 1024
 
-_Event = TypeVar("_Event", FileEvent, PageEvent)
+_Event = TypeVar("_Event", "FileEvent", "PageEvent")
 
 
 async def lines_of(

@@ -1,22 +1,29 @@
 """Methods of the box itself that run recipes."""
 
+from __future__ import annotations
+
 import secrets
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import aclosing, suppress
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import httpx2
 
 from box_client import _http, _jobs
 from box_client._async.area import AsyncArea
-from box_client._async.handovers import with_viewer_url
 from box_client._async.lines import lines_of
+from box_client._lazy import LazyModule
 from box_client._runtime_async import clean_up, sleep
 from box_client.errors import BoxConnectionError, BoxError, OutcomeUnknownError
-from box_wire import recipes as wire
-from box_wire.handover import Handover
 from box_wire.jobs import KEEPALIVE_S
+
+if TYPE_CHECKING:
+    from box_wire import handover
+    from box_wire import recipes as wire
+else:
+    wire = LazyModule("box_wire.recipes")
+    handover = LazyModule("box_wire.handover")
 
 _STREAM_ENDED = "the recipe's stream ended before its receipt; some of its steps may have run"
 _CANCEL_LIMIT_S = 5
@@ -44,7 +51,7 @@ class AsyncRecipes(AsyncArea):
         start_at: int | None = None,
         version: int | None = None,
         on_step: Callable[[wire.StepResult], object] | None = None,
-        on_handover: Callable[[Handover], object] | None = None,
+        on_handover: Callable[[handover.Handover], object] | None = None,
     ) -> wire.Receipt:
         """Run a plan of steps. A saved or learnt plan runs as `box.recipe(**plan)`.
 
@@ -76,7 +83,7 @@ class AsyncRecipes(AsyncArea):
 
     async def record_recipe(
         self,
-        on_handover: Callable[[Handover], object],
+        on_handover: Callable[[handover.Handover], object],
         *,
         inputs: Mapping[str, str] | None = None,
         name: str | None = None,
@@ -97,7 +104,7 @@ class AsyncRecipes(AsyncArea):
         stream: str,
         fields: Mapping[str, object],
         on_step: Callable[[wire.StepResult], object] | None,
-        on_handover: Callable[[Handover], object] | None,
+        on_handover: Callable[[handover.Handover], object] | None,
     ) -> wire.Receipt:
         """`stream` is the route to call if there is a callback."""
         body = {field: value for field, value in fields.items() if value is not None}
@@ -109,8 +116,10 @@ class AsyncRecipes(AsyncArea):
             if kind == "step" and on_step is not None:
                 on_step(_http.decode(line, wire.StepFinished).step)
             elif kind == "handover" and on_handover is not None:
-                handover = _http.decode(line, wire.HandoverStarted).handover
-                on_handover(with_viewer_url(handover, self._viewer_url))
+                from box_client._async.handovers import with_viewer_url
+
+                started = _http.decode(line, wire.HandoverStarted).handover
+                on_handover(with_viewer_url(started, self._viewer_url))
 
         try:
             if is_followed:

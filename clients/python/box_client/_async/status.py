@@ -1,13 +1,16 @@
 """The box as a whole: its state, its tokens and its viewer."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
 from box_client._async.area import AsyncArea
 from box_client._async.transport import AsyncTransport
+from box_client._lazy import LazyModule
 from box_client._runtime_async import sleep
 from box_client.errors import (
     BadResponseError,
@@ -16,9 +19,15 @@ from box_client.errors import (
     InvalidRequestError,
     NotReadyError,
 )
-from box_wire import status as wire
-from box_wire.egress import EgressStatus
-from box_wire.tokens import Link, Token
+
+if TYPE_CHECKING:
+    from box_wire import egress as wire_egress
+    from box_wire import status as wire
+    from box_wire import tokens
+else:
+    wire = LazyModule("box_wire.status")
+    wire_egress = LazyModule("box_wire.egress")
+    tokens = LazyModule("box_wire.tokens")
 
 Daemon = Literal["exec", "host"]
 
@@ -75,9 +84,9 @@ class AsyncStatus(AsyncArea):
         """The URL of the tab in front, or None if it is unknown."""
         return await self._host.call("GET", "/v1/chrome/active-tab", wire.ActiveTab)
 
-    async def egress(self) -> EgressStatus:
+    async def egress(self) -> wire_egress.EgressStatus:
         """Whether a relay is attached, and the last 50 refused connections with their causes."""
-        return await self._host.call("GET", "/v1/egress", EgressStatus)
+        return await self._host.call("GET", "/v1/egress", wire_egress.EgressStatus)
 
     async def host_busy(self) -> wire.HostBusy:
         """Whether the box is stopping, and which parts are ready."""
@@ -103,19 +112,19 @@ class AsyncStatus(AsyncArea):
         """Make the box stop by itself this long from now, in place of any earlier time."""
         return await self._exec.call("PUT", "/v1/expiry", wire.Expiry, body={"ttl_s": ttl_s})
 
-    async def create_token(self, scopes: Iterable[str], *, ttl_s: int = 3600) -> Token:
+    async def create_token(self, scopes: Iterable[str], *, ttl_s: int = 3600) -> tokens.Token:
         """Make a token that may do only what `scopes` allow."""
         body = {"scopes": [scopes] if isinstance(scopes, str) else list(scopes), "ttl_s": ttl_s}
-        return await self._exec.call("POST", "/v1/tokens", Token, body=body)
+        return await self._exec.call("POST", "/v1/tokens", tokens.Token, body=body)
 
     async def whoami(self) -> wire.Caller:
         """What this connection's token may do."""
         return await self._exec.call("GET", "/v1/whoami", wire.Caller)
 
-    async def viewer_link(self, *, control: bool = False, ttl_s: int | None = None) -> Link:
+    async def viewer_link(self, *, control: bool = False, ttl_s: int | None = None) -> tokens.Link:
         """Make a link that shows the desktop in a browser; with `control`, it takes input too."""
         body = {"control": control, "ttl_s": ttl_s}
-        link = await self._exec.call("POST", "/v1/viewer/link", Link, body=body)
+        link = await self._exec.call("POST", "/v1/viewer/link", tokens.Link, body=body)
         if self._viewer_url is None:
             return link
         return msgspec.structs.replace(link, url=self._viewer_url + link.path)
