@@ -73,12 +73,12 @@ def forget_launched_box() -> None:
 
 def choose_remembered_box(folder: Path) -> None:
     """Take the box that this folder's project was sent to, unless another is named."""
-    from box_cli.project_state import remembered_box
-    from box_client.internal import find_project
-
     variables = ("BOX_EXEC_URL", "BOX_HOST_URL", "BOX_TOKEN", "BOX_TOKEN_FILE")
     is_named = any(getattr(options, option) for option in ("name", *ADDRESS_OPTIONS))
     if not (is_named or any(map(os.environ.get, variables))):
+        from box_cli.project_state import remembered_box
+        from box_client.internal import find_project
+
         options.name = remembered_box(folder.resolve(), outermost=find_project())
 
 

@@ -1,5 +1,6 @@
 """The `box` command. It imports only what the command that is called needs."""
 
+import gc
 import os
 import signal
 import sys
@@ -11,6 +12,8 @@ from box_cli.context import options
 from box_cli.errors import explain
 from box_cli.output import printable, silence_stdout, write_utf8
 from box_cli.root import RootGroup
+
+_OBJECTS_AT_START = 100_000
 
 app = typer.Typer(
     name="box",
@@ -61,7 +64,20 @@ def choose_box(
     options.name_is_default = source is None or source.name != "COMMANDLINE"
 
 
+def _put_off_the_first_collection() -> None:
+    """Imports make many objects and hardly any garbage, so searching them is time lost."""
+    usual = gc.get_threshold()
+
+    def resume(*_: object) -> None:
+        gc.set_threshold(*usual)
+        gc.callbacks.remove(resume)
+
+    gc.set_threshold(_OBJECTS_AT_START)
+    gc.callbacks.append(resume)
+
+
 def main() -> None:
+    _put_off_the_first_collection()
     write_utf8()
     try:
         # On Windows, Typer would expand *, ~ and variables, though they are meant for the box.
@@ -73,3 +89,6 @@ def main() -> None:
         if os.environ.get("BOX_DEBUG"):
             raise
         sys.exit(f"box: {printable(explain(error))}")
+    finally:
+        # Python would otherwise search and free every module's objects, just before it exits.
+        gc.freeze()
