@@ -7,6 +7,7 @@ import select
 import shlex
 import shutil
 import signal
+import sys
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -27,6 +28,10 @@ _MAX_BACKOFF_S = 3.0
 _WITH_OOM_SCORE = ("/bin/sh", "-c", 'echo 200 >/proc/self/oom_score_adj; exec "$@"', "sh")
 # Qt 5 looks for the accessibility bus on the root window, and not in its environment.
 _ANNOUNCE_BUS = 'xprop -root -f AT_SPI_BUS 8s -set AT_SPI_BUS "$AT_SPI_BUS_ADDRESS"'
+# With `-I`, Python imports nothing from a folder that commands can write to.
+_BUS_ADDRESS_SERVICE = shlex.join(
+    [sys.executable, "-I", str(Path(__file__).with_name("bus_address.py"))]
+)
 
 
 class _ReadySignal:
@@ -118,7 +123,8 @@ class Desktop:
             "browser.sh": f"exec {shlex.join(browser)}\n",
         }
         for template in Path(__file__).with_name("desktop_files").iterdir():
-            texts[template.name] = template.read_text().replace("@STATE@", str(self._state))
+            text = template.read_text().replace("@STATE@", str(self._state))
+            texts[template.name] = text.replace("@BUS_ADDRESS_SERVICE@", _BUS_ADDRESS_SERVICE)
         files = {name: os.fsencode(text) for name, text in texts.items()}
         files["Xauthority"] = new_authority(self.settings.display)
         return files
