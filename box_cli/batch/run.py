@@ -1,7 +1,9 @@
 """Runs the rows in order. Each is recorded as `unknown` before it runs, then with its result."""
 
+import math
 import sys
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +35,8 @@ from box_client import (
 from box_wire.recipes import Receipt, StepResult
 
 _INTERRUPTED = ("cancelled", "timed_out")
+# The results file is rewritten whole, so a long batch does that only about this many times.
+_REWRITES = 100
 
 
 @dataclass
@@ -101,9 +105,14 @@ class _Batch:
             print_status(
                 f"Skipping {skipped} of {len(self._rows)} rows: {self._options.journal} has them."
             )
+        keys, stride = list(due), math.ceil(len(self._rows) / _REWRITES)
         try:
             with _progress_bar() as bar:
-                for key, row in bar.track(due.items()):
+                for done, (key, row) in enumerate(bar.track(list(due.items()))):
+                    if done % stride == 0:
+                        # On Windows, a spreadsheet that shows the file also locks it.
+                        with suppress(OSError):
+                            self._write(may_run=set(keys[done : done + stride]))
                     outcome = self._run_row(key, row)
                     stops = outcome.result not in self._successes and not self._options.keep_going
                     if stops or outcome.code == "cancelled":
@@ -121,8 +130,6 @@ class _Batch:
         earlier, receipt = self._journal.outcomes[key], None
         steps: list[StepResult] = []
         self._journal.record(key, Outcome(row.number, "unknown"))
-        with suppress(OSError):  # On Windows, a spreadsheet that shows the file also locks it.
-            self._write()
         try:
             receipt = self._box.recipe(**plan, on_step=steps.append, on_handover=announce_handover)
             outcome = _outcome(row, receipt, plan)
@@ -153,8 +160,13 @@ class _Batch:
             for key, row in self._rows.items()
         ]
 
-    def _write(self) -> None:
-        write_results(self._options.results, self._results(), self._delimiter)
+    def _write(self, may_run: Collection[str] = ()) -> None:
+        """The rows that may run before the next write are `unknown`, in case we are killed."""
+        results = [
+            (inputs, Outcome(outcome.row, "unknown") if key in may_run else outcome)
+            for key, (inputs, outcome) in zip(self._rows, self._results(), strict=True)
+        ]
+        write_results(self._options.results, results, self._delimiter)
 
     def _print_row(self, row: Row, outcome: Outcome) -> None:
         proof = f" ({', '.join(outcome.evidence)})" * bool(outcome.evidence)

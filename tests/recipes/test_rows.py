@@ -164,3 +164,19 @@ def test_a_plan_learnt_on_one_record_runs_on_others_and_stores_no_secret(
     assert len(texts) == 4
     assert not any(text in each for text in ("s3cr3t", "by x9z", "unused") for each in texts)
     assert '"INV-3";"\'=3 by •••"' in (tmp_path / "rows.results.csv").read_text()
+
+
+def test_after_a_kill_no_row_of_a_long_file_that_ran_is_shown_as_not_run(job):
+    rows = "name\n" + "".join(f"n{number}\n" for number in range(300))
+    job.save_plan(wait_ms=60_000)
+    (job.folder / "n4.shut").touch()
+    command = [sys.executable, "-m", "box_cli", *job.arguments(rows)]
+    with subprocess.Popen(command, env=job.native.client_environment, cwd=job.folder) as first:
+        wait_for(lambda: "n4\n" in job.terminal.output.read_text())
+        first.kill()
+    assert job.results("result") == ["verified"] * 3 + ["unknown"] * 3 + ["not run"] * 294
+
+    job.save_plan()
+    (job.folder / "n5.shut").touch()
+    assert job.run(rows).returncode == 1
+    assert job.results("result")[3:7] == ["verified", "unknown", "failed", "not run"]
