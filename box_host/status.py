@@ -66,7 +66,7 @@ class Status:
             ),
             workspace=str(settings.workspace),
             file_root=str(settings.file_root),
-            isolation="container" if settings.in_image else "none",
+            isolation=self._isolation(),
             expires_at=None if expires_at is None else rfc3339(expires_at),
         )
 
@@ -104,6 +104,11 @@ class Status:
     async def metrics(self) -> wire.HostMetrics:
         ready = await asyncio.gather(self._desktop_ready(), self._chrome_ready())
         return wire.HostMetrics(SERVICE, self._lifecycle.uptime_ms, *ready)
+
+    def _isolation(self) -> str:
+        if self._identity.is_vm:
+            return "vm"
+        return "container" if self._settings.in_image else "none"
 
     async def _all_ready(self) -> tuple[bool, bool, bool]:
         return await asyncio.gather(self._exec_ready(), self._desktop_ready(), self._chrome_ready())

@@ -73,7 +73,7 @@ class Info(Result):
     capabilities: dict[str, Capability]
     endpoints: Endpoints
     workspace: str
-    isolation: Annotated[str, Meta(description="`container`, or `none` for a native box.")] = ""
+    isolation: Annotated[str, Meta(description="`container`, `vm`, or `none` if native.")] = ""
     file_root: Annotated[str, Meta(description="The jail of the file routes.")] = ""
     expires_at: str | None = None
 

@@ -9,7 +9,8 @@ from box_common.config.settings import Settings
 class Identity:
     """Read these at each use, and never from `Settings`, which has only the first values."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, is_vm: bool = False) -> None:
+        self.is_vm = is_vm
         self._callbacks: list[Callable[[], object]] = []
         self.renew(settings, new_signing_key())
 

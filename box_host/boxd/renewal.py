@@ -36,10 +36,10 @@ class Renewal:
     """Made before `boxd` changes its environment. Each daemon has a copy of it, by the fork."""
 
     def __init__(self, settings: Settings, withheld: Collection[str]) -> None:
-        self.identity = Identity(settings)
         self._withheld = {FD_VARIABLE, *withheld}
         self._given = self._for_commands(os.environ)
         self._init = _channel_from_init()
+        self.identity = Identity(settings, is_vm=self._init is not None)
         self._decoder = Decoder()
         self._daemons: list[DaemonChannel] = []
 

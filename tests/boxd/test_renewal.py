@@ -66,6 +66,7 @@ def test_the_programs_live_on_and_nothing_that_opened_the_parent_opens_the_fork(
     tunnel = {"BOX_EGRESS_TUNNEL": 1, "BOX_EGRESS_TUNNEL_BEARER": BEARER}
     with Renewable(tmp_path, OLD="1", KEPT="1", **tunnel) as native:
         parent, port = native.client, free_port()
+        assert parent.info().isolation == "vm"
         shell = parent.shells.open("python")
         shell.run("x = 41")
         server = parent.exec(f"python3 -m http.server -b 127.0.0.1 {port}", detach=True)

@@ -17,7 +17,7 @@ def seccomp_filters(pid):
 @pytest.mark.timeout(3 * LIMIT_S)
 def test_a_vm_boots_and_a_fork_goes_on_from_its_memory(vms):
     with vms.launch(SMALL, timeout_s=LIMIT_S) as parent:
-        assert parent.isolation == "vm" and parent.jobs.list() == []
+        assert parent.isolation == parent.info().isolation == "vm" and parent.jobs.list() == []
         shell = parent.shells.open("python")
         shell.run("import os; answer = 41", check=True)
         assert "cloud" in shell.run("print(os.uname().release)").stdout

@@ -1159,7 +1159,7 @@ export interface Info {
   capabilities: Record<string, Capability>;
   endpoints: Endpoints;
   workspace: string;
-  /** `container`, or `none` for a native box. */
+  /** `container`, `vm`, or `none` if native. */
   isolation?: string;
   /** The jail of the file routes. */
   file_root?: string;
