@@ -59,7 +59,7 @@ async def _serve(address: str) -> None:
     bus.export(_PATH, _Status())
     await bus.request_name(_NAME)
     with suppress(EOFError, OSError):
-        await bus.wait_for_disconnect()
+        await bus.wait_for_disconnect()  # type: ignore[no-untyped-call]
 
 
 if __name__ == "__main__":
