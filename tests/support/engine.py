@@ -36,12 +36,14 @@ _PID_FILE = _RUN / "dockerd.pid"
 _KEEP = _RUN / "keep"
 _STALE_AFTER_S = 3 * 3600
 _ENDINGS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
-_SLIM = """\
-force-unsafe-io
-path-exclude /usr/share/doc/*
-path-include /usr/share/doc/*/copyright
-path-exclude /usr/share/locale/*
-path-exclude /usr/share/man/*
+# What Debian's slim image leaves out, but for the licences.
+_NOT_IN_SLIM = [
+    f"usr/share/{folder}" for folder in ("doc", "info", "lintian/overrides", "locale", "man")
+]
+_NO_APT_CACHE = """\
+DPkg::Post-Invoke { "rm -f /var/cache/apt/archives/*.deb"; };
+Dir::Cache::pkgcache "";
+Dir::Cache::srcpkgcache "";
 """
 
 
@@ -84,9 +86,9 @@ class Engine:
         network = ["--network=host"] if self.private else []
         self.docker("build", "--force-rm", *network, "--tag", tag, *options, context, timeout=1800)
 
-    def project_image(self):
+    def project_image(self, target=None):
         """Build this checkout's image if need be. Its tag is its content, so clones can share."""
-        version = _context_digest()
+        version = _context_digest() + (f"-{target}" if target else "")
         tag = f"{TEST_IMAGES}:{version}"
         last_uses = CACHE / "last-used"
         last_uses.mkdir(exist_ok=True)
@@ -97,7 +99,7 @@ class Engine:
             if self.private and not self.has_image(BASE_IMAGE):
                 self._bootstrap_base_image()
             if not self.has_image(tag):
-                self.build(ROOT, tag)
+                self.build(ROOT, tag, *([f"--target={target}"] if target else []))
                 self._prune(last_uses)
         return tag
 
@@ -119,10 +121,20 @@ class Engine:
             for certificate in Path("/usr/local/share/ca-certificates").glob("*.crt"):
                 shutil.copy(certificate, tree / "usr/local/share/ca-certificates")
             run("chroot", tree, "update-ca-certificates")
-            run("chroot", tree, "apt-get", "clean")
-            (tree / "etc/dpkg/dpkg.cfg.d/slim").write_text(_SLIM)
+            _make_slim(tree)
             run("tar", "--directory", tree, "--create", "--file", archive, ".")
             self.docker("import", archive, BASE_IMAGE, timeout=600)
+
+
+def _make_slim(tree):
+    """Leave out what the real base image does, now and at each later install, so sizes compare."""
+    run("chroot", tree, "apt-get", "distclean")
+    folders = [tree / folder for folder in _NOT_IN_SLIM]
+    run("find", *folders, "-xtype", "f", "!", "-name", "copyright", "-delete")
+    rules = [f"path-exclude /{folder}/*" for folder in _NOT_IN_SLIM]
+    rules += ["path-include /usr/share/doc/*/copyright", "force-unsafe-io"]
+    (tree / "etc/dpkg/dpkg.cfg.d/slim").write_text("\n".join(rules) + "\n")
+    (tree / "etc/apt/apt.conf.d/docker-clean").write_text(_NO_APT_CACHE)
 
 
 @contextmanager
