@@ -80,7 +80,8 @@ class Screen:
         """Raise `cua_disabled` or `display_unavailable`, in that order."""
         await self.require_enabled()
         if not self._settings.desktop:
-            raise ApiError(Code.DISPLAY_UNAVAILABLE, "the desktop is turned off by BOX_DESKTOP")
+            cause = self._settings.why_no_desktop
+            raise ApiError(Code.DISPLAY_UNAVAILABLE, f"this box has no desktop: {cause}")
         await self._display.check()
 
     async def screenshots(self) -> "Screenshots":

@@ -22,6 +22,7 @@ SECRET_VARIABLES = frozenset(
 )
 """No child of the box inherits these, and no request can set them."""
 
+_NOT_INSTALLED = "the image was built without a desktop or a browser (target no-desktop)"
 _MIB = 1024 * 1024
 
 
@@ -66,6 +67,8 @@ class Settings:
     """BOX_IN_IMAGE (set by the image): The box has a container of its own."""
     foreign_image: bool
     """BOX_FOREIGN_IMAGE (set by the launcher): The image is not ours."""
+    desktop_installed: bool
+    """BOX_DESKTOP_INSTALLED: Off in the `no-desktop` image, where it turns `BOX_DESKTOP` off."""
 
     # Listeners
     exec_bind: Address
@@ -154,6 +157,10 @@ class Settings:
         """Room for the largest file in base64, with line breaks, and the rest of its request."""
         return self.max_file_bytes * 3 // 2 + _MIB
 
+    @property
+    def why_no_desktop(self) -> str:
+        return "BOX_DESKTOP is off" if self.desktop_installed else _NOT_INSTALLED
+
 
 def load_settings(variables: Mapping[str, str]) -> Settings:
     """Raises SettingError, naming the variable, for any value that cannot work."""
@@ -168,7 +175,8 @@ def load_settings(variables: Mapping[str, str]) -> Settings:
     exec_bind = env.get("BOX_EXEC_BIND", parse.address, Address(wide, 1337))
     viewer_bind = Address(wide, env.get("BOX_NOVNC_PORT", parse.port, 6080))
     proxy_bind = env.get("BOX_EGRESS_PROXY_BIND", parse.address, Address(loopback, 8791))
-    desktop = env.get("BOX_DESKTOP", parse.boolean, True)
+    desktop_installed = env.get("BOX_DESKTOP_INSTALLED", parse.boolean, True)
+    desktop = env.get("BOX_DESKTOP", parse.boolean, desktop_installed)
     headless = env.get("BOX_HEADLESS", parse.boolean, False) and not desktop
     default_workspace = "/workspace" if Path("/workspace").is_dir() else "workspace-data"
     foreign_image = env.get("BOX_FOREIGN_IMAGE", parse.boolean, False)
@@ -184,6 +192,7 @@ def load_settings(variables: Mapping[str, str]) -> Settings:
         box_id=env.get("BOX_ID", parse.label, socket.gethostname()),
         in_image=in_image,
         foreign_image=foreign_image,
+        desktop_installed=desktop_installed,
         expires_at=_expiry(env),
         max_ttl_s=env.get("BOX_MAX_TTL_S", parse.integer(1, 10**9), None),
         log_format=env.get("BOX_LOG_FORMAT", parse.choice("text", "json"), "text"),
@@ -235,6 +244,7 @@ def load_settings(variables: Mapping[str, str]) -> Settings:
     )
     if not workspace.is_relative_to(settings.file_root):
         raise SettingError(f"BOX_FILE_ROOT={settings.file_root} must contain {workspace}")
+    _check_desktop(settings)
     _check_credentials(settings, env.get("BOX_ALLOW_INSECURE_DEV", parse.boolean, False))
     return settings
 
@@ -243,6 +253,14 @@ def _expiry(env: Environment) -> float | None:
     ttl_s = env.get("BOX_TTL_S", parse.integer(1, 10**9), None)
     moments = env.get("BOX_EXPIRES_AT", parse.timestamp, None), ttl_s and time.time() + ttl_s
     return min((moment for moment in moments if moment is not None), default=None)
+
+
+def _check_desktop(settings: Settings) -> None:
+    if not settings.desktop_installed and (settings.desktop or settings.headless):
+        name = "BOX_DESKTOP" if settings.desktop else "BOX_HEADLESS"
+        raise SettingError(
+            f"{name} is on, but {_NOT_INSTALLED}: turn it off, or use the full image"
+        )
 
 
 def _check_credentials(settings: Settings, insecure_dev: bool) -> None:

@@ -33,7 +33,8 @@ class ViewerLinks:
         if request.control:
             grant.require(Scope.SCREEN_CONTROL)
         if not self._settings.desktop:
-            raise ApiError(Code.DISPLAY_UNAVAILABLE, "this box has no desktop: BOX_DESKTOP is off")
+            cause = self._settings.why_no_desktop
+            raise ApiError(Code.DISPLAY_UNAVAILABLE, f"this box has no desktop: {cause}")
         expires_at = grant.expiry_within(request.ttl_s)
         ticket = self._signer.sign(_AUDIENCE, expires_at, control=request.control)
         socket = quote(f"{VIEWER_SOCKET[1:]}?ticket={ticket}", safe="")

@@ -72,7 +72,10 @@ class Browser:
 
     async def require(self) -> None:
         if not self._settings.chrome:
-            raise unavailable("this box runs none (BOX_CHROME or BOX_DESKTOP is off)")
+            cause = "BOX_CHROME or BOX_DESKTOP is off"
+            if not self._settings.desktop_installed:
+                cause = self._settings.why_no_desktop
+            raise unavailable(f"this box runs none ({cause})")
 
     @property
     def is_enabled(self) -> bool:

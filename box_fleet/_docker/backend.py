@@ -32,7 +32,7 @@ from box_fleet._docker.images import Images, wrong_platform
 from box_fleet._docker.mount_owner import mount_owner, renumbered
 from box_fleet._docker.pins import ImagePins
 from box_fleet._docker.policies import Policies
-from box_fleet._docker.runtime import Runtimes, is_foreign
+from box_fleet._docker.runtime import Runtimes, has_desktop, is_foreign
 from box_fleet._docker.store import DockerStore
 from box_fleet._errors import (
     EngineError,
@@ -114,14 +114,14 @@ class DockerBackend(Backend):
         else:
             # It may have gone with another box, while this one waited for room.
             image = self.images.obtain(plan, Deadline(0), pulled=True)
+        if (plan.spec.desktop or plan.spec.headless) and not has_desktop(image):
+            raise no_desktop(snapshot or plan.image)
         image_id = image["Id"]
         if not is_foreign(image) and (user := mount_owner(self.engine, plan.spec)):
             plan = replace(plan, spec=replace(plan.spec, user=user))
             image_id = self._drafts[plan.id] = renumbered(self.engine, self.owner, image, user)
         container = config.box_container(plan, image_id, address)
         if is_foreign(image):
-            if plan.spec.desktop or plan.spec.headless:
-                raise no_desktop(snapshot or plan.image)
             mount = self._runtimes.mount(self._own_image()["Id"])
             config.mount_runtime(container, plan, image, mount)
         if plan.gateway is not None:

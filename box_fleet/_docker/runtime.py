@@ -18,6 +18,10 @@ def is_foreign(image: dict[str, Any]) -> bool:
     return "BOX_IN_IMAGE=1" not in (image["Config"].get("Env") or ())
 
 
+def has_desktop(image: dict[str, Any]) -> bool:
+    return not is_foreign(image) and "BOX_DESKTOP_INSTALLED=0" not in image["Config"]["Env"]
+
+
 def volume_of(container: dict[str, Any]) -> str | None:
     names = (mount.get("Name") or "" for mount in container["Mounts"])
     return next((name for name in names if name.startswith(_PREFIX)), None)

@@ -15,7 +15,8 @@ def check(variables: Mapping[str, str]) -> int:
         address = env.get(name, parse.address, Address("127.0.0.1", port)).local
         if not answers_http(f"http://{address}/v1/health"):
             faults.append(f"no answer from the daemon at {address}")
-    desktop = env.get("BOX_DESKTOP", parse.boolean, True)
+    installed = env.get("BOX_DESKTOP_INSTALLED", parse.boolean, True)
+    desktop = env.get("BOX_DESKTOP", parse.boolean, installed)
     in_image = env.get("BOX_IN_IMAGE", parse.boolean, False)
     display = env.get("BOX_DISPLAY", parse.display, ":1" if in_image else "")
     required = env.get("BOX_DESKTOP_REQUIRED", parse.boolean, desktop)

@@ -1,11 +1,29 @@
-"""examples/derived-image, as its Compose file says to run it."""
+"""Images built on ours: examples/derived-image, as its Compose file says, and a compiler."""
 
+import secrets
 import shutil
+
+import pytest
 
 from tests.container.helpers import output_of
 from tests.support.engine import ROOT
 
 EXAMPLE = "examples/derived-image"
+WITH_A_COMPILER = """
+USER root
+RUN apt-get update && apt-get check && apt-get install --yes --no-install-recommends g++
+USER 1000:1000
+"""
+BUILD_AN_ADDON = """
+echo '{"name": "answer", "version": "1.0.0"}' > package.json
+echo '{"targets": [{"target_name": "answer", "sources": ["answer.cc"]}]}' > binding.gyp
+echo '#include <node.h>
+NODE_MODULE_INIT() {
+  auto answer = v8::Integer::New(context->GetIsolate(), 42);
+  exports->Set(context, 0, answer).Check();
+}' > answer.cc
+npm install >&2 && node -p 'require("./build/Release/answer")[0]'
+"""
 
 
 def test_a_derived_image_has_more_packages_and_is_still_the_box(engine, image, new_container):
@@ -23,3 +41,15 @@ def test_a_derived_image_has_more_packages_and_is_still_the_box(engine, image, n
     finally:
         project.remove()
         engine.docker("rmi", f"{base}-derived", base, check=False)
+
+
+@pytest.mark.extended
+@pytest.mark.timeout(900)
+def test_with_a_compiler_npm_builds_an_addon_offline(engine, image, tmp_path):
+    (tmp_path / "Dockerfile").write_text(f"FROM {image}{WITH_A_COMPILER}")
+    engine.build(tmp_path, tag := f"agent-box-compiler:{secrets.token_hex(4)}")
+    try:
+        run = ("run", "--rm", "--network=none", "--entrypoint=sh", tag)
+        assert engine.docker(*run, "-c", BUILD_AN_ADDON).stdout.strip() == "42"
+    finally:
+        engine.docker("rmi", tag, check=False)

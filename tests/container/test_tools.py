@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from box_client import BoxError
-from tests.container.helpers import output_of
+from tests.container.helpers import inside, output_of
 from tests.support.waiting import wait_for
 
 
@@ -33,6 +33,28 @@ def test_the_usual_tools_run(container_box):
 
 def test_recordings_can_be_encoded(container_box):
     assert "libx264" in output_of(container_box, "ffmpeg -hide_banner -encoders")
+
+
+def test_native_programs_get_opengl(container_box):
+    assert "llvmpipe" in output_of(container_box, inside("opengl.py"))
+
+
+def test_headless_chromium_draws_webgl(container_box):
+    page = """<script>
+        const gl = document.createElement("canvas").getContext("webgl2"), pixel = new Uint8Array(4);
+        gl.clearColor(0, 1, 0, 1);
+        gl.clear(gl.COLOR_BUFFER_BIT);
+        gl.readPixels(0, 0, 1, 1, gl.RGBA, gl.UNSIGNED_BYTE, pixel);
+        document.write(pixel.join());
+    </script>"""
+    container_box.files.write("webgl.html", page)
+    command = "chromium --headless --no-sandbox --disable-gpu --dump-dom webgl.html"
+    assert "0,255,0,255" in output_of(container_box, command)
+
+
+def test_helvetica_keeps_its_font(container_box):
+    """No line of the Dockerfile names this font, and pages would shift without it."""
+    assert output_of(container_box, "fc-match Helvetica family") == "Nimbus Sans"
 
 
 @pytest.mark.parametrize("character", "漢あ한😀กकকதతಕമકਕକසកကሀཀހ")
