@@ -1,7 +1,7 @@
 """A copy of a page's DOM and layout, through iframes and shadow roots, open or closed."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from box_cua.browser.devtools import Json, ProtocolError
@@ -41,6 +41,7 @@ class Document:
     def __init__(self, frame: Frame, raw: Json, strings: list[str]) -> None:
         self.frame = frame
         self.strings = strings
+        self.string: Callable[[int], str] = strings.__getitem__
         self.raw = raw
         self.nodes, self.layout = raw["nodes"], raw["layout"]
         self.children: list[list[int]] = [[] for _ in self.nodes["parentIndex"]]
@@ -51,12 +52,9 @@ class Document:
         values = self.nodes.get("inputValue", {})
         self.values = dict(zip(values.get("index", ()), values.get("value", ()), strict=True))
 
-    def string(self, index: int) -> str:
-        return self.strings[index] if index >= 0 else ""
-
     def attributes(self, index: int) -> dict[str, str]:
-        flat = [self.string(each) for each in self.nodes["attributes"][index]]
-        return dict(zip(flat[::2], flat[1::2], strict=False))
+        flat = map(self.string, self.nodes["attributes"][index])
+        return dict(zip(flat, flat, strict=False))
 
 
 class Capture(NamedTuple):
@@ -69,6 +67,11 @@ class Capture(NamedTuple):
     @property
     def documents(self) -> list[Document]:
         return [self.main, *self.inner.values()]
+
+    @property
+    def size(self) -> int:
+        """In nodes."""
+        return sum(len(each.children) for each in self.documents)
 
 
 async def capture_page(page: Page, styles: list[str], **options: bool) -> Capture:
@@ -90,6 +93,9 @@ async def capture_page(page: Page, styles: list[str], **options: bool) -> Captur
                 raise
 
     def index() -> Capture:
+        for snapshot in snapshots:
+            # Chromium gives -1 for the empty string, which is then the last one.
+            snapshot["strings"].append("")
         documents = {
             frame.id: Document(frame, raw, snapshot["strings"])
             for snapshot in snapshots

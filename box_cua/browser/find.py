@@ -7,7 +7,7 @@ from box_cua.browser.content import read_content
 from box_cua.browser.devtools import ProtocolError
 from box_cua.browser.elements import describe
 from box_cua.browser.outline.items import Item
-from box_cua.browser.outline.writer import read_items
+from box_cua.browser.outline.reading import read_items
 from box_cua.browser.page import Frame, Node, Page
 from box_cua.browser.refs import Refs
 from box_cua.ui.content import CONTROL_ROLES, plain_role

@@ -204,8 +204,9 @@ class Browser:
 
     async def _outline(self, tab: LiveTab, query: wire.SnapshotQuery) -> wire.Snapshot:
         async def read(page: Page) -> tuple[str, bool, str | None]:
-            tree, cut = await Outliner(page, self.refs, query).write()
-            return tree, cut, await blocking_prompt(page, self._screen)
+            writing = Outliner(page, self.refs, query).write()
+            outline, prompt = await asyncio.gather(writing, blocking_prompt(page, self._screen))
+            return *outline, prompt
 
         tree, cut, prompt = await self._read(tab, read)
         return wire.Snapshot(tab.id, *await self.url_and_title(tab), tree, cut, blocked_by=prompt)

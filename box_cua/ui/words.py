@@ -7,11 +7,12 @@ import unicodedata
 _UNSEEN = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 # JSON leaves these as they are, but to many readers they end a line.
 _OTHER_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def tidy(text: str) -> str:
     """On one line, with single spaces."""
-    return " ".join(text.translate(_UNSEEN).split())
+    return " ".join((text if text.isascii() else text.translate(_UNSEEN)).split())
 
 
 def fold(text: str) -> str:
@@ -25,4 +26,5 @@ def clip(text: str, limit: int = 200) -> str:
 
 def quote(text: str, limit: int = 200) -> str:
     """Escaped, so that a page cannot forge a line of an outline or a message."""
-    return json.dumps(clip(text, limit), ensure_ascii=False).translate(_OTHER_BREAKS)
+    quoted = _as_json(clip(text, limit))
+    return quoted if quoted.isascii() else quoted.translate(_OTHER_BREAKS)

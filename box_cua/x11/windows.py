@@ -36,8 +36,10 @@ def window_at(x: "Connection", left: int, top: int) -> Window | None:
     if not outer:
         return None
     # On a title bar the point is not inside the client, so look among all the frame's children.
-    inner = (child for child in outer.query_tree().children if _is_client(x, child))
-    return _describe(x, outer if _is_client(x, outer) else next(inner, outer))
+    # A frame has dozens, so one list of the clients is much quicker than a question to each.
+    clients = x.numbers(x.root, "_NET_CLIENT_LIST")
+    inner = (child for child in outer.query_tree().children if child.id in clients)
+    return _describe(x, next(inner, outer))
 
 
 def pid_of(x: "Connection", window: Window) -> int | None:

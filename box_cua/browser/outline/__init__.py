@@ -1,5 +1,5 @@
 """The page's outline.
 
 `dom` reads what is drawn, `roles` asks Chromium for roles and names, `items` decides what gets a
-line, and `writer` prints the lines.
+line, `reading` runs those three, and `writer` prints the lines.
 """

@@ -15,10 +15,10 @@ _FIELD_TAGS = ("input", "select", "textarea")
 
 
 class Covers:
-    def __init__(self, root: DomNode) -> None:
+    def __init__(self, nodes: list[DomNode]) -> None:
         found: dict[Frame, list[tuple[DomNode, Box]]] = defaultdict(list)
         self._viewports: dict[Frame, Box | None] = {}
-        for each in root.subtree():
+        for each in nodes:
             if each.tag == "#document":
                 self._viewports[each.frame] = each.box
             floats = each.position in ("absolute", "fixed") and each.tag not in _FIELD_TAGS
@@ -30,8 +30,9 @@ class Covers:
         }
 
     def is_covered(self, node: DomNode) -> bool:
-        area = _area(node)
-        for cover, over in self._covers.get(node.frame, ()):
+        covers = self._covers.get(node.frame, ())
+        area = _area(node) if covers else None
+        for cover, over in covers:
             if cover.paint_order <= node.paint_order or node.box is None:
                 continue
             # Nothing can be scrolled out from under a backdrop.

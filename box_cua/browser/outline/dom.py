@@ -11,7 +11,7 @@ from box_cua.browser.devtools import ProtocolError
 from box_cua.browser.geometry import Box
 from box_cua.browser.page import Frame, Node, Page
 
-_STYLES = [
+STYLES = [
     *("display", "visibility", "opacity", "overflow-x", "overflow-y", "position", "cursor"),
     *("pointer-events", "content-visibility", "-webkit-text-security"),
 ]
@@ -75,7 +75,7 @@ class DomNode:
         stack = [self]
         while stack:
             yield (each := stack.pop())
-            stack += reversed(each.children)
+            stack += each.children[::-1]
 
     def ancestors(self) -> Iterator["DomNode"]:
         each = self.parent
@@ -90,8 +90,16 @@ def without_glyphs(text: str) -> str:
 
 
 async def read_dom(page: Page) -> DomNode:
-    capture = await capture_page(page, _STYLES, includePaintOrder=True)
-    return await asyncio.to_thread(lambda: _TreeBuilder(capture, capture.main).build(None))
+    return await asyncio.to_thread(build_dom, await capture_dom(page))
+
+
+async def capture_dom(page: Page) -> Capture:
+    return await capture_page(page, STYLES, includePaintOrder=True)
+
+
+def build_dom(capture: Capture) -> DomNode:
+    """It blocks."""
+    return _TreeBuilder(capture, capture.main).build(None)
 
 
 async def measure_scrolling(page: Page, nodes: list[DomNode]) -> None:
@@ -124,19 +132,20 @@ class _TreeBuilder:
     def build(self, owner: DomNode | None) -> DomNode:
         document, columns = self._document, self._document.nodes
         root, frames = self._root(owner), self._capture.inner
+        names, kinds, ids = columns["nodeName"], columns["nodeType"], columns["backendNodeId"]
+        tags = {name: document.string(name).lower() for name in set(names)}
         stack = [(index, root) for index in reversed(document.children[0])]
         while stack:
             index, parent = stack.pop()
-            tag = document.string(columns["nodeName"][index]).lower()
-            if columns["nodeType"][index] not in (ELEMENT, TEXT) or tag in _SKIPPED:
+            if (tag := tags[names[index]]) in _SKIPPED or kinds[index] not in (ELEMENT, TEXT):
                 continue
-            node = DomNode(document.frame, columns["backendNodeId"][index], tag, parent)
+            node = DomNode(document.frame, ids[index], tag, parent)
             parent.children.append(node)
             self._fill(node, parent, index)
             if frames and node.box and (inner := frames.get(node.node)):
                 node.children.append(_TreeBuilder(self._capture, inner).build(node))
-            else:
-                stack += [(child, node) for child in reversed(document.children[index])]
+            elif children := document.children[index]:
+                stack += [(child, node) for child in reversed(children)]
         root.pdf_text = self._capture.pdf_texts.get(document.frame, "")
         return root
 

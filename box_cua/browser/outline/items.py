@@ -10,6 +10,7 @@ from box_cua.browser.outline.covers import Covers
 from box_cua.browser.outline.dom import DomNode, without_glyphs
 from box_cua.browser.outline.names import name_of, text_in
 from box_cua.browser.outline.roles import Roles
+from box_cua.browser.page import Frame
 from box_cua.ui.content import CONTROL_ROLES, FIELD_ROLES
 from box_cua.ui.words import fold, tidy
 
@@ -70,28 +71,32 @@ _Part = Item | DomNode | None
 
 
 class ItemBuilder:
-    def __init__(self, root: DomNode, roles: Roles) -> None:
+    def __init__(self, everything: list[DomNode], roles: Roles) -> None:
+        """`everything` is the whole page in document order. `roles` may grow between builds."""
         self._roles = roles
-        self._covers = Covers(root)
-        self._viewport = root.box
+        self._covers = Covers(everything)
+        self._viewport = everything[0].box
         self._by_id = {
             (each.frame, each.attributes["id"]): each
-            for each in reversed(list(root.subtree()))
+            for each in reversed(everything)
             if "id" in each.attributes
         }
-        labels = (each for each in reversed(list(root.subtree())) if each.tag == "label")
+        labels = (each for each in reversed(everything) if each.tag == "label")
         self._labels = {self._control_of(each): each for each in labels}
-        self._modals = {
-            dom.frame: dom
-            for dom, ax in roles.accessible.items()
-            if dom.tag == "dialog" and ax.states.get("modal")
-        }
+        self._modals: dict[Frame, DomNode] = {}
 
     def build(self) -> list[Item]:
         """Children are finished before their parents, so that no depth needs recursion."""
+        self._modals = {
+            dom.frame: dom
+            for dom, ax in self._roles.accessible.items()
+            if dom.tag == "dialog" and ax.states.get("modal")
+        }
         parts: dict[DomNode, list[_Part]] = {}
         for dom in reversed(self._roles.nodes):
-            inside = [part for child in dom.children for part in parts.pop(child, ())]
+            inside: list[_Part] = []
+            for child in dom.children:
+                inside += parts.pop(child, ())
             parts[dom] = self._parts_of(dom, inside)
         return _lines(parts[self._roles.nodes[0]]) if self._roles.nodes else []
 
@@ -111,11 +116,9 @@ class ItemBuilder:
         if item is None:
             return [None, *inside, None] if dom.is_block else inside
         item.children = [] if item.role in _LEAVES else _lines(inside)
-        item.children += [
-            Item(dom, each.role, each.name, each, each.value, each.states)
-            for each in self._roles.built_in.get(dom, ())
-            if each.role in CONTROL_ROLES
-        ]
+        for each in self._roles.built_in.get(dom, ()):
+            if each.role in CONTROL_ROLES:
+                item.children.append(Item(dom, each.role, each.name, each, each.value, each.states))
         item.has_controls = any(each.is_control or each.has_controls for each in item.children)
         item.is_clickable = item.role not in CONTROL_ROLES and self._is_clickable(item)
         if item.role in _WRAPPERS and dom.is_seen and not (item.is_control or item.has_controls):
@@ -260,12 +263,14 @@ def _lines(parts: list[_Part]) -> list[Item]:
         if isinstance(part, DomNode):
             run.append(part)
             continue
-        if text := tidy("".join(each.text for each in run)):
-            lines.append(Item(next(each for each in run if tidy(each.text)), "text", text))
-        run = []
+        if run and (text := tidy("".join([each.text for each in run]))):
+            first = run[0] if len(run) == 1 else next(each for each in run if tidy(each.text))
+            lines.append(Item(first, "text", text))
+        run.clear()
         if part:
             lines.append(part)
-
+    if len(lines) < 2:
+        return lines
     return [each for index, each in enumerate(lines) if not _is_filler(each, lines, index)]
 
 

@@ -12,7 +12,7 @@ from box_cua.browser.page import Frame, Page
 
 _TIME_LIMIT_S = scaled(4.0)
 _BATCH = 256
-_SMALL_PAGE, _HUGE_PAGE = 5000, 40_000
+SMALL_PAGE, _HUGE_PAGE = 5000, 40_000
 """In nodes. A small page is fetched whole. One call for all of a huge one would take too long."""
 _COST_OF_SINGLE_FETCH = 4
 """A node that is fetched by itself costs about as much as so many of a whole tree."""
@@ -29,9 +29,12 @@ _TELLING_ATTRIBUTES = frozenset(
 
 
 class Roles:
-    """Grows from the start of `top`, since asking Chromium is most of an outline's cost."""
+    """Grows from the start of `part`, since asking Chromium is most of an outline's cost."""
 
-    def __init__(self, page: Page, top: DomNode) -> None:
+    def __init__(
+        self, page: Page, part: list[DomNode], page_size: int, tree: AxTree | None
+    ) -> None:
+        """`tree` is the main frame's, if all of it will have been fetched before `extend_to`."""
         self.nodes: list[DomNode] = []
         """The nodes to outline, in document order."""
         self.accessible: dict[DomNode, AxNode] = {}
@@ -39,11 +42,11 @@ class Roles:
         """The parts that the browser adds to a media player."""
         self.is_out_of_time = False
         self._page = page
-        self._everything = list(top.subtree())
-        self._holders = _with_drawn_content(self._everything)
-        root = [top, *top.ancestors()][-1]
-        self._page_size = len(self._everything if root is top else list(root.subtree()))
-        self._whole_trees: dict[Frame, AxTree] = {}
+        self._everything = part
+        holders = _with_drawn_content(part)
+        self._needed = {each for each in part if _needs_role(each, each in holders)}
+        self._page_size = page_size
+        self._whole_trees = {page.main: tree} if tree else {}
         self._deadline = time.monotonic() + _TIME_LIMIT_S
 
     @property
@@ -52,10 +55,10 @@ class Roles:
 
     async def extend_to(self, count: int) -> None:
         """Take in the first `count` nodes, as far as time allows; or all of a small page."""
-        added = self._everything[len(self.nodes) : count if self._page_size > _SMALL_PAGE else None]
+        added = self._everything[len(self.nodes) : count if self._page_size > SMALL_PAGE else None]
         wanted: dict[Frame, list[DomNode]] = defaultdict(list)
         for each in added:
-            if _needs_role(each, each in self._holders):
+            if each in self._needed:
                 wanted[each.frame].append(each)
         missed: set[DomNode] = set()
         for frame, asked in wanted.items():
@@ -72,7 +75,7 @@ class Roles:
         tree, missed = self._whole_trees.get(frame), []
         if tree is None:
             tree = AxTree(self._page, frame)
-            worth_whole = min(max(_SMALL_PAGE, len(asked) * _COST_OF_SINGLE_FETCH), _HUGE_PAGE)
+            worth_whole = min(max(SMALL_PAGE, len(asked) * _COST_OF_SINGLE_FETCH), _HUGE_PAGE)
             if self._page_size <= worth_whole:
                 await tree.fetch_all()
                 self._whole_trees[frame] = tree

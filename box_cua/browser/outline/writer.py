@@ -1,16 +1,13 @@
 """Prints the outline: a line for each item, indented, and bounded in size."""
 
 import asyncio
-import sys
 from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
 
-from box_cua.browser.devtools import ProtocolError
-from box_cua.browser.outline.dom import DomNode, measure_scrolling, read_dom
-from box_cua.browser.outline.items import MAX_TEXT, Item, ItemBuilder
+from box_cua.browser.outline.items import MAX_TEXT, Item
 from box_cua.browser.outline.names import fingerprint
-from box_cua.browser.outline.roles import Roles
+from box_cua.browser.outline.reading import Reading
 from box_cua.browser.page import Page
 from box_cua.browser.refs import Refs
 from box_cua.ui.content import CONTROL_ROLES
@@ -28,15 +25,6 @@ _WITHOUT_REFS = frozenset({"row", "listitem", "cell", "gridcell"})
 """Unless they are named or clickable, these lines only show how others are arranged."""
 
 
-async def read_items(page: Page) -> list[Item]:
-    """The items of the whole page, as far as time allows."""
-    root = await read_dom(page)
-    roles = await asyncio.to_thread(Roles, page, root)
-    await roles.extend_to(sys.maxsize)
-    await measure_scrolling(page, roles.nodes)
-    return await asyncio.to_thread(lambda: ItemBuilder(root, roles).build())
-
-
 class Outliner:
     def __init__(self, page: Page, refs: Refs, query: SnapshotQuery) -> None:
         self._page, self._refs, self._query = page, refs, query
@@ -47,33 +35,26 @@ class Outliner:
         """The outline, and whether anything was left out."""
         page, query = self._page, self._query
         top = await self._refs.resolve(page, query.ref, unchanged=False) if query.ref else None
-        root = await read_dom(page)
-        start = next((each for each in root.subtree() if top in (None, each.node)), None)
-        if start is None:
-            raise ProtocolError("the element has gone")
-        self._origin = await page.run(page.main, "origin")
-        roles = await asyncio.to_thread(Roles, page, start)
-        lines = await self._enough_lines(root, roles)
+        self._origin, reading = await asyncio.gather(
+            page.run(page.main, "origin"), Reading.begin(page, top)
+        )
+        lines = await self._enough_lines(reading)
         shown = _within(query.max_chars - len(_CUT), lines)
-        is_cut = roles.is_cut or len(shown) < len(lines)
+        is_cut = reading.roles.is_cut or len(shown) < len(lines)
         tree = "\n".join(shown + [_CUT] * is_cut)
         return tree, is_cut or self._is_partial or not page.is_complete
 
-    async def _enough_lines(self, root: DomNode, roles: Roles) -> list[str]:
+    async def _enough_lines(self, reading: Reading) -> list[str]:
         """Outline more of the page until the answer is full, judging by the lines so far."""
         wanted = self._query.max_chars + _SPARE_CHARS
         count = wanted // _DENSE_CHARS_PER_NODE
         while True:
-            done = len(roles.nodes)
-            await roles.extend_to(count)
-            await measure_scrolling(self._page, roles.nodes[done:])
-            items = await asyncio.to_thread(lambda: ItemBuilder(root, roles).build())
             lines, size = [], 0
-            for line in self._lines(items):
+            for line in self._lines(await reading.items(count)):
                 lines.append(line)
                 if (size := size + len(line) + 1) >= wanted:
                     return lines
-            if roles.is_out_of_time or not roles.is_cut:
+            if reading.roles.is_out_of_time or not reading.roles.is_cut:
                 return lines
             count = round(count * min(_MAX_GROWTH, _MIN_GROWTH * wanted / max(size, 1)))
 
@@ -108,7 +89,8 @@ class Outliner:
         for toggle in ("checked", "pressed"):
             if (state := states.get(toggle)) in ("true", "mixed"):
                 yield toggle if state == "true" else f"{toggle}=mixed"
-        yield from (flag for flag in _FLAGS if states.get(flag) is True)
+        if states:
+            yield from [flag for flag in _FLAGS if states.get(flag) is True]
         if states.get("invalid") not in (None, "false"):
             yield "invalid"
         if item.role == "heading":
