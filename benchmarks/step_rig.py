@@ -1,6 +1,7 @@
 """A box and its peers on one display and one Chromium, and Django's admin for them to work in."""
 
 import base64
+import json
 import os
 import sqlite3
 import subprocess
@@ -13,6 +14,7 @@ from tempfile import TemporaryDirectory
 import httpx2
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 from mcp import Client, StdioServerParameters
+from websockets.sync.client import connect as connect_socket
 
 from benchmarks.harness import running_box
 from benchmarks.peer_programs import PYTHON_PEERS, Peers
@@ -56,7 +58,8 @@ class Rig:
         self.home = Path(stack.enter_context(TemporaryDirectory()))
         values = self.box.exec(["printenv", *_DESKTOP_VARIABLES], check=True).stdout.split()
         variables = dict(zip(_DESKTOP_VARIABLES, values, strict=True))
-        peers = Peers(str(self.home), f"http://127.0.0.1:{native.ports['cdp']}", variables)
+        cdp_url = f"http://127.0.0.1:{native.ports['cdp']}"
+        peers = Peers(str(self.home), cdp_url, variables)
         portal = stack.enter_context(start_blocking_portal())
 
         def connect(server: StdioServerParameters) -> Tools:
@@ -70,6 +73,16 @@ class Rig:
         self.playwright, self.cua = connect(peers.playwright_mcp()), connect(peers.cua_driver())
         self.agent_browser = peers.agent_browser
         stack.callback(self.agent_browser, "close")
+        targets = httpx2.get(f"{cdp_url}/json/list", trust_env=False).json()
+        (page,) = (each["webSocketDebuggerUrl"] for each in targets if each["type"] == "page")
+        self._devtools = stack.enter_context(connect_socket(page, proxy=None, max_size=None))
+
+    def chromium(self, method: str, **params: object) -> bytes:
+        """One DevTools call to the page. Its answer is not decoded, so only Chromium is timed."""
+        self._devtools.send(json.dumps({"id": 1, "method": method, "params": params}))
+        answer = self._devtools.recv(60, decode=False)
+        assert answer.startswith(b'{"id":1,"result"'), answer[:200]
+        return answer
 
 
 @contextmanager

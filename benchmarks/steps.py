@@ -14,9 +14,12 @@ from PIL import Image
 
 from benchmarks.harness import Timing, finish, race, target
 from benchmarks.step_rig import Admin, Rig, running_admin, running_rig
+from box_cua.browser.outline.dom import STYLES
 from tests.support.pages import PageServer
 
 ROUNDS = 20
+FLOOR = "(floor) "
+"""It marks a part of the work that no tool can avoid by our method. It is timed, but is no peer."""
 TABLE = "<table>" + "".join(
     f"<tr><td>Order {row}<td>Customer {row}<td><a href=#{row}>Open</a><td><button>Delete</button>"
     for row in range(100)
@@ -33,12 +36,13 @@ ADD_COUNTER = """{
   };
   advance();
 }"""
+CAPTURE_OPTIONS = {"computedStyles": STYLES, "includePaintOrder": True}
 FIELDS = {"first_name": "First name:", "last_name": "Last name:", "email": "Email address:"}
 USERS = ("user00", "user01", "user02", "user03")
 
 
 def against_the_best(what: str, times: Mapping[str, Timing], at_least: float) -> None:
-    ours, *peers = times
+    ours, *peers = (name for name in times if not name.startswith(FLOOR))
     best = min(peers, key=lambda name: times[name].median)
     speed = times[best].median / times[ours].median
     target(f"{what}: times {best}'s speed", speed, at_least=at_least)
@@ -87,10 +91,16 @@ class CountingPage:
 
     def outlines(self) -> None:
         rig, what = self._rig, f"{self._name}, outline"
+
+        def copies() -> str:
+            rig.chromium("DOMSnapshot.captureSnapshot", **CAPTURE_OPTIONS)
+            return rig.chromium("Accessibility.getFullAXTree").decode()
+
         readers = {
             "box": lambda: rig.ours.text("browser_read"),
             "Playwright MCP": lambda: rig.playwright.text("browser_snapshot"),
             "agent-browser": lambda: rig.agent_browser("snapshot"),
+            f"{FLOOR}Chromium's two copies": copies,
         }
         times = race(what, readers, ROUNDS, before=self._advance, check=self._names_the_count)
         against_the_best(what, times, 1.2)
@@ -157,7 +167,14 @@ def whole_task(rig: Rig, admin: Admin) -> None:
         rig.agent_browser("click", css)
         rig.agent_browser("wait", "#result_list" if "_save" in css else "[name=_save]")
 
+    def loads() -> None:
+        for number in range(2, 2 + len(USERS)):
+            rig.box.browser.navigate(f"{admin.users_url}{number}/change/")
+            rig.box.browser.navigate(admin.users_url)
+
     def judge(name: str, _: None) -> None:
+        if name.startswith(FLOOR):
+            return
         assert {admin.person(user) for user in USERS} == {(*values.values(),)}, name
 
     workers = {
@@ -169,6 +186,7 @@ def whole_task(rig: Rig, admin: Admin) -> None:
         "agent-browser": lambda: one_by_one(
             agent_browser_click, lambda css, text: rig.agent_browser("fill", css, text)
         ),
+        f"{FLOOR}its 8 pages, loaded": loads,
     }
     what = "Django's admin, 20 steps"
     against_the_best(what, race(what, workers, 5, before=arrange, check=judge, warm_up=1), 5)
