@@ -175,6 +175,7 @@ class StepRun:
             self.result.settled = await self._run.settler.quiet_after(
                 self._action.watch, self._recipe.settle_timeout_ms, self._acted_at
             )
+            self._action.has_settled = self.result.settled
 
     async def _illustrate(self) -> None:
         mode, step, artifacts = self._recipe.screenshot, self._step, self._run.artifacts

@@ -40,6 +40,8 @@ class Action:
     aim: Aim | None = None
     point: Point | None = None
     watch: "Watch | None" = None
+    has_settled: bool = False
+    """The screen went quiet after the action."""
     read_back: Callable[[], Awaitable[None]] | None = None
     """Called once the step has settled. It raises unless the field kept its value."""
     typed: list[Typed] = field(default_factory=list)

@@ -94,7 +94,12 @@ async def differs_once_committed(view: View, field: Handle, value: Any) -> str |
 def _read_back_later(action: Action, field: Handle, value: Any) -> None:
     async def read_back() -> None:
         with suppress(ApiError):
-            await action.desktop.read(lambda view: view.drawn())
+            # Settling has let the page draw already, if the browser is the program in use.
+            is_on_page = not isinstance(field, NativeHandle)
+            if not (
+                action.has_settled and is_on_page and await action.desktop.surface.receives(None)
+            ):
+                await action.desktop.read(lambda view: view.drawn())
         await require_holding(
             action.desktop, field, partial(differs_once_committed, field=field, value=value)
         )
