@@ -1,6 +1,5 @@
 """A memory budget. What is in use is read from the engine, so all processes share one count."""
 
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,11 +7,11 @@ from pathlib import Path
 
 from box_fleet._backend import GATEWAY_MEMORY, LIVE, PAUSED, Backend, BoxRecord
 from box_fleet._errors import AdmissionError, UnsupportedError
+from box_fleet._locks import locked
 from box_fleet._spec import DEFAULT_MEMORY, BoxSpec, format_memory, parse_memory
 from box_fleet._threads import Deadline
 
 _POLL_S = 0.2
-_LOCK_POLL_S = 0.01
 
 
 def memory_needed(spec: BoxSpec) -> int:
@@ -82,23 +81,3 @@ class Admission:
             with self._queue_changed:
                 self._queue.remove(place)
                 self._queue_changed.notify_all()
-
-
-@contextmanager
-def locked(path: Path, caller: Deadline) -> Iterator[None]:
-    """The system releases this lock when its holder dies."""
-    with path.open("ab") as file:
-        while True:
-            try:
-                if sys.platform == "win32":
-                    import msvcrt
-
-                    msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-                else:
-                    import fcntl
-
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except (BlockingIOError, PermissionError):
-                caller.sleep(_LOCK_POLL_S)
-        yield

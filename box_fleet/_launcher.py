@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from box_client import Box, BoxError, NotReadyError
 from box_client.internal import Target
 from box_fleet import _capture as capture
-from box_fleet._admission import Admission, locked
+from box_fleet._admission import Admission
 from box_fleet._backend import (
     EXPIRED,
     PAUSED,
@@ -32,6 +32,7 @@ from box_fleet._errors import (
     UnsupportedError,
 )
 from box_fleet._key import Key
+from box_fleet._locks import locked
 from box_fleet._plan import Origin, make_plan
 from box_fleet._snapshot_file import Snapshot
 from box_fleet._spec import BoxSpec, check_cpus, check_name, parse_memory, resumable

@@ -15,7 +15,6 @@ from pathlib import Path
 
 import msgspec
 
-from box_fleet._admission import locked
 from box_fleet._backend import (
     API_PORTS,
     EXPIRED,
@@ -27,6 +26,7 @@ from box_fleet._backend import (
     decode_spec,
 )
 from box_fleet._errors import EngineError
+from box_fleet._locks import locked
 from box_fleet._ports import is_free, spare_port
 from box_fleet._spec import BoxSpec
 from box_fleet._threads import Deadline

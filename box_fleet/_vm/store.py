@@ -20,8 +20,8 @@ from typing import Self, TypeVar
 
 import msgspec
 
-from box_fleet._admission import locked
 from box_fleet._errors import EngineError
+from box_fleet._locks import locked
 from box_fleet._threads import Deadline
 from box_fleet._vm import process
 from box_fleet._vm.location import root_folder
