@@ -36,6 +36,7 @@ class Command(Job):
         self._has_partial_line = False
         self._terminating = False
         self._output_timer: asyncio.TimerHandle | None = None
+        self._first_read: asyncio.TimerHandle | None = None
 
     def start(
         self,
@@ -68,7 +69,7 @@ class Command(Job):
             self._set_paused(False)
         else:
             # A quick command's output fits its pipes, and is read at its exit in one wake-up.
-            self._loop.call_later(_QUICK_COMMAND_S, self._set_paused, False)
+            self._first_read = self._loop.call_later(_QUICK_COMMAND_S, self._set_paused, False)
         self.begin(self._child.pid)
 
     async def room_for_input(self) -> None:
@@ -187,6 +188,9 @@ class Command(Job):
         return all(output.closed for output in self._outputs)
 
     def _complete(self) -> None:
+        if self._first_read is not None:
+            self._first_read.cancel()
+            self._first_read = None
         if self._output_timer is not None:
             self._output_timer.cancel()
             self._output_timer = None

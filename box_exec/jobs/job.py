@@ -194,9 +194,13 @@ class Job(ABC):
 
     async def wait(self, timeout_s: float | None = None) -> None:
         """Return when the job has ended, or the time is up."""
-        with self.using(), suppress(TimeoutError):
-            async with asyncio.timeout(timeout_s):
+        with self.using():
+            if timeout_s is None:
                 await self._finished.wait()
+                return
+            with suppress(TimeoutError):
+                async with asyncio.timeout(timeout_s):
+                    await self._finished.wait()
 
     def summary(self, *, with_status: bool = True) -> wire.ExecResult:
         """The result without its output."""

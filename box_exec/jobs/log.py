@@ -96,7 +96,9 @@ class EventLog:
 
     @property
     def held_bytes(self) -> int:
-        return 16 * len(self._places) + sum(len(c.head) + len(c.tail) for c in self._captures)
+        out, err = self._captures
+        held = len(out.head) + len(out.tail) + len(err.head) + len(err.tail)
+        return 16 * len(self._places) + held
 
     @property
     def result_bytes(self) -> int:

@@ -28,8 +28,12 @@ class OomKiller:
         pids = [pid]
         while pids:
             pid = pids.pop()
-            with suppress(OSError), open(f"/proc/{pid}/oom_score_adj", "wb", buffering=0) as file:
-                file.write(self._score)
+            with suppress(OSError):
+                file = os.open(f"/proc/{pid}/oom_score_adj", os.O_WRONLY)
+                try:
+                    os.write(file, self._score)
+                finally:
+                    os.close(file)
             pids += children_of(pid)
 
     def kills(self) -> int:

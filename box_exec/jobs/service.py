@@ -30,6 +30,7 @@ HangUp = Callable[[], Coroutine[Any, Any, None]]
 
 _MAX_WAIT_MS = 1 << 40
 _STDIN_TIMEOUT_S = 10
+_UNWATCHED_S = 0.01
 
 
 class Jobs(AbstractAsyncContextManager["Jobs"]):
@@ -193,7 +194,14 @@ async def wait_for_job(job: Job, wait_ms: int | None, hang_up: HangUp | None) ->
         await hang_up()
         job.stop()
 
-    watcher = None if hang_up is None else asyncio.create_task(stop_at(hang_up))
+    def watch(hang_up: HangUp) -> None:
+        nonlocal watcher
+        watcher = asyncio.create_task(stop_at(hang_up))
+
+    watcher: asyncio.TimerHandle | asyncio.Task[None] | None = None
+    if hang_up is not None:
+        # Most commands have ended by then, and need no task.
+        watcher = asyncio.get_running_loop().call_later(_UNWATCHED_S, watch, hang_up)
     try:
         await job.wait(None if wait_ms is None else min(wait_ms, _MAX_WAIT_MS) / 1000)
     except asyncio.CancelledError:
