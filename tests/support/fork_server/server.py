@@ -1,6 +1,7 @@
 """Forks a `box` for each caller, until its own input ends."""
 
 import gc
+import inspect
 import marshal
 import os
 import select
@@ -12,7 +13,7 @@ from typing import Annotated
 import typer
 from pydantic import Field, TypeAdapter
 
-import box_client  # noqa: F401
+import box_client
 from box_cli.main import app, main
 
 
@@ -63,6 +64,8 @@ parser = typer.main.get_command(app)
 list(parser.commands.values())
 typer.main.get_command = lambda _: parser
 TypeAdapter(Annotated[int, Field(gt=0)])
+# It would also import each area of the client that it uses.
+inspect.getmembers(box_client.connect("http://127.0.0.1:1", token="unused"))
 gc.freeze()
 with next_caller(sys.argv[1]) as caller:
     take_over(caller)
