@@ -189,6 +189,7 @@ class Jobs(AbstractAsyncContextManager["Jobs"]):
 
 async def wait_for_job(job: Job, wait_ms: int | None, hang_up: HangUp | None) -> None:
     """Wait for a job on a caller's behalf. One that outlasts `wait_ms` becomes detached."""
+    watcher: asyncio.TimerHandle | asyncio.Task[None] | None = None
 
     async def stop_at(hang_up: HangUp) -> None:
         await hang_up()
@@ -198,7 +199,6 @@ async def wait_for_job(job: Job, wait_ms: int | None, hang_up: HangUp | None) ->
         nonlocal watcher
         watcher = asyncio.create_task(stop_at(hang_up))
 
-    watcher: asyncio.TimerHandle | asyncio.Task[None] | None = None
     if hang_up is not None:
         # Most commands have ended by then, and need no task.
         watcher = asyncio.get_running_loop().call_later(_UNWATCHED_S, watch, hang_up)
