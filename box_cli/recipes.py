@@ -41,7 +41,7 @@ Report = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Write an HTML page with each step's picture.")
 ]
 Settle = Annotated[
-    Literal["off", "quiet", "compressed", "raw"] | None,
+    Literal["off", "compressed", "raw", "quiet"] | None,
     typer.Option(help="How to wait after each step, in place of the plan's way."),
 ]
 Timeout = Annotated[int | None, typer.Option(min=1, help="End a run that takes longer.")]
