@@ -75,10 +75,16 @@ class Block:
 
     def descendants(self) -> Iterator["Block"]:
         """This block and those inside it, in reading order."""
-        stack = [self]
+        # Iterators, so that finding a table's first row does not touch all the others.
+        stack = [iter([self])]
         while stack:
-            yield (block := stack.pop())
-            stack += reversed(block.children)
+            for block in stack[-1]:
+                yield block
+                if block.children:
+                    stack.append(iter(block.children))
+                    break
+            else:
+                stack.pop()
 
     def holds(self, other: "Block") -> bool:
         return any(each is self for each in other.lineage())
@@ -130,6 +136,16 @@ class Content:
     def wholes(self) -> set[str]:
         """Each line, and each element's text, folded."""
         return {fold(text) for text in (*self.lines, *(text for _, text in self.labels()))}
+
+    @cached_property
+    def heading_holders(self) -> dict[Block, list[Block]]:
+        """Of each block, the children that are or hold a heading, in reading order."""
+        holders: dict[Block, dict[Block, None]] = {}
+        for heading in (each for each in self.blocks if each.role == "heading"):
+            for block in heading.lineage():
+                if block.parent:
+                    holders.setdefault(block.parent, {})[block] = None
+        return {parent: list(children) for parent, children in holders.items()}
 
     def text_of(self, block: Block) -> str:
         return tidy(self._joined(block.start, block.end))

@@ -133,7 +133,16 @@ def _titles(content: Content, block: Block) -> set[str]:
     texts = [content.text_of(each) for each in headings_over(content, block)]
     if header := column_header(block):
         texts.append(content.text_of(header))
-    if before := text_before(content, block):
+    before = text_before(content, block)
+    # The text before a table's first cell is the row of headers, and only one of those is its own.
+    if (
+        before
+        and header
+        and header.parent
+        and (before.holds(header) or header.parent.holds(before))
+    ):
+        before = None
+    if before:
         texts += [content.text_of(before), *(each.text for each in content.phrases(before))]
     return set(map(fold, texts))
 
@@ -144,8 +153,8 @@ def headings_over(content: Content, block: Block) -> Iterator[Block]:
     for branch in block.lineage():
         if branch.parent is None or branch.role in DIALOG_ROLES:
             return
-        siblings = branch.parent.children
-        for sibling in reversed(siblings[: siblings.index(branch)]):
+        holders = content.heading_holders.get(branch.parent, [])
+        for sibling in reversed([each for each in holders if each.end <= branch.start]):
             for heading in _headings_of_header(content, sibling, branch):
                 if heading.level < level:
                     level = heading.level

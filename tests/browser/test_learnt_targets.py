@@ -262,3 +262,11 @@ def test_a_key_counts_only_in_its_own_column(serve, site, play, replay, at, head
     assert replay(plan, inputs={"name": "Ed Gil"}).ok
     assert replay(plan, 0, inputs={"name": "Ann Lee"}).steps[0].code == "no_match"
     assert site.reports == ["credit Bob Ray", "Bob Ray", "credit Ed Gil", "Ed Gil"]
+
+
+@pytest.mark.parametrize("head", ["<tr>{}", "<thead><tr>{}<tbody>"])
+def test_a_table_s_first_cell_is_under_its_own_header_only(serve, play, head):
+    serve(f"<table>{head.format('<th>Invoice<th>Amount')}<tr><td>INV-1<td>7</table>")
+    cell = {"role": "cell", "within": "INV-1"}
+    steps = ({"op": "read", "on": cell | {"under": x}, "name": x} for x in ("Invoice", "Amount"))
+    assert play(*steps).outputs == {"Invoice": "INV-1", "Amount": "7"}
