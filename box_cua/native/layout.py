@@ -1,5 +1,6 @@
 """Where elements are on the screen: what is in view, what lies on top, and how to scroll."""
 
+import math
 from collections.abc import Iterable
 
 from box_cua.native.bus import Calls
@@ -115,6 +116,13 @@ async def scroll_rows(calls: Calls, table: Node, count: int) -> bool:
     row_px = row_px or table.area.height // max(len(table.rows.in_view), 1)
     distance = count * (row_px if highest > table.rows.total else 1)
     return await _move(calls, found[0], distance, len(table.rows.in_view))
+
+
+async def scroll_to_top(calls: Calls, table: Node) -> bool:
+    """Scrolling back by all rows would fall short, since GTK leaves a gap between two."""
+    if table.rows is None or not (found := _bar(table, across=False)):
+        return False
+    return await _move(calls, found[0], -math.inf, len(table.rows.in_view))
 
 
 async def scroll_into_view(calls: Calls, node: Node) -> bool:

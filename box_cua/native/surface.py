@@ -174,14 +174,16 @@ class NativeView:
         in_view, is_new = table.rows.in_view, self._memory.search_id != search_id
         self._memory.search_id = search_id
         shown = (row for row in table.children if row.handle.place[0] in in_view)
+        calls = self._tree(table.handle).reader.calls
         if is_new and in_view.start:
-            distance = -table.rows.total
+            scrolling = layout.scroll_to_top(calls, table)
         elif table.is_sheet and not any(cell.value for row in shown for cell in row.children):
             return False
         else:
             distance = len(in_view) if table.is_sheet else max(len(in_view) - 1, 1)
+            scrolling = layout.scroll_rows(calls, table, distance)
         async with self._answering():
-            moved = await layout.scroll_rows(self._tree(table.handle).reader.calls, table, distance)
+            moved = await scrolling
         await self.refresh()
         return moved
 

@@ -8,6 +8,8 @@ from tests.support.native import NativeBox
 from tests.support.packages import need_debian_packages
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.extended
+
 SERVICE = "--dest=org.a11y.Bus", "/org/a11y/bus"
 PROPERTIES, STATUS = "org.freedesktop.DBus.Properties", "string:org.a11y.Status"
 
@@ -45,7 +47,6 @@ def test_a_client_is_led_to_the_programs_trees(start):
     wait_for(lambda: "Still read" in start.outline("b.txt"))
 
 
-@pytest.mark.extended
 def test_the_service_starts_only_when_asked_and_ends_with_its_bus(tmp_path):
     need_debian_packages("dbus-bin")
     with NativeBox(tmp_path, BOX_DESKTOP=1) as native:

@@ -209,3 +209,12 @@ def test_mcp_works_a_window(start, flags):
     assert ("Cancel" in changes) == (not flags)
     assert 'value="tea"' in changes
     assert start.box.jobs.wait(job).stdout == "tea\n"
+
+
+def test_a_search_from_the_end_of_a_long_table_finds_its_first_row(start):
+    start("Rows", "sh", "-c", "seq 1001 2500 | zenity --list --title=Rows --column=Number")
+    wait_for(lambda: "/1500" in start.outline("Rows"), 120)
+    assert play(start.box, click("Rows", "cell", "1001"), {"op": "key", "key": "End"}).ok
+    wait_for(lambda: "-1500/1500" in start.outline("Rows"))
+    read = {"op": "read", "on": on("Rows", "cell", "1001"), "name": "first"}
+    assert play(start.box, read).outputs == {"first": "1001"}
