@@ -1,0 +1,1 @@
+"""Ten times the work may take at most ten times the time, and ten times the memory."""
