@@ -11,7 +11,7 @@ from benchmarks.step_rig import Rig, running_rig
 
 ROUNDS = 30
 BOX = Path(sys.executable).with_name("box")
-LIBRARIES = "import httpcore2, httpx2, msgspec, typer"
+LIBRARIES = "import httpcore2, httpx2, msgspec, pydantic.type_adapter, typer"
 
 
 def output_of(*command: object, **options) -> str:

@@ -13,7 +13,6 @@ from typer.core import TyperGroup
 from box_cli.catalog import ENTRIES, OLD_SPELLINGS, SECTIONS
 from box_cli.context import ADDRESS_OPTIONS, RELAY_ADVICE, CommandError, options
 from box_cli.output import notice
-from box_cli.plain_values import take_plain_values
 
 # These commands manage one box. Each has an argument that --box can stand for.
 _BOX_ARGUMENTS = {
@@ -77,7 +76,6 @@ class _Commands(Mapping[str, Any]):
                 command.params.append(self._box_option)
             if not connects:
                 command.callback = _refusing_unused_options(path, command.callback)
-        take_plain_values(built, box_option=str)
         return built
 
 
@@ -88,7 +86,6 @@ class RootGroup(TyperGroup):
         option = copy.copy(next(param for param in self.params if "--box" in param.opts))
         option.name, option.envvar = "box_option", None
         option.expose_value, option.callback = False, _choose_box
-        take_plain_values(self)
         self.commands = cast(Any, _Commands(option))
 
     def format_options(self, ctx: Any, formatter: Any) -> None:

@@ -7,16 +7,13 @@ import sys
 from typing import get_type_hints
 
 import pytest
-import typer
 
 import box_client
-from box_cli.main import app
 from box_client import internal, models
 from tests.surface.names import areas_of
 
-ROOT = typer.main.get_command(app)
 NOT_FOR_A_COMMAND = {
-    *("asyncio", "box_archive", "box_fleet", "pydantic", "rich", "tarfile", "websockets"),
+    *("asyncio", "box_archive", "box_fleet", "rich", "tarfile", "websockets"),
     *("box_wire.browser", "box_wire.files", "box_wire.recipes", "box_wire.screen"),
     "box_wire.status",
 }
@@ -88,31 +85,3 @@ def test_a_box_keeps_its_areas_and_can_be_pickled():
     copy = pickle.loads(pickle.dumps(box))
     assert len(areas_of(copy)) == 9
     assert all(area._exec is copy._exec for area in areas_of(copy).values())
-
-
-def commands(command=ROOT):
-    yield command
-    for inner in getattr(command, "commands", {}).values():
-        yield from commands(inner)
-
-
-def outcome(convert, *arguments):
-    try:
-        return repr(convert(*arguments))
-    except Exception as error:
-        return type(error), str(error)
-
-
-def test_a_plain_value_is_what_typer_would_make_of_it(monkeypatch):
-    words = ("", "a b", "\udcff", "0", "007", "-1", "1.5", "٣", "9" * 30, "left", "true")
-    for command in commands():
-        ctx = typer.Context(command)
-        for param in command.get_params(ctx):
-            monkeypatch.setattr(param, "callback", None)
-            values = (
-                [(), *((word,) for word in words)] if param.multiple or param.nargs != 1 else words
-            )
-            for value in (None, param.default, *values):
-                ours = outcome(param.process_value, ctx, value)
-                typers = outcome(type(param).process_value, param, ctx, value)
-                assert ours == typers, (command.name, param.name, value)
