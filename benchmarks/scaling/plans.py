@@ -87,6 +87,6 @@ CASES = (
     Case(recipe_steps, 25, settings=DESKTOP),
     Case(steps_with_inputs, 10, rounds=3, settings=DESKTOP),
     Case(steps_to_learn, 2, rounds=1, settings=DESKTOP),
-    Case(rows_to_learn_in, 100, rounds=1, settings=DESKTOP),
+    Case(rows_to_learn_in, 200, rounds=1, settings=DESKTOP),
     Case(batch_rows, 100, rounds=1, workers=command, settings=DESKTOP),
 )
