@@ -11,6 +11,7 @@ from msgspec.structs import astuple, replace
 from box_common.config.settings import Settings
 from box_common.config.time_scale import scaled
 from box_common.files.jail import Jail
+from box_common.process.tasks import both
 from box_cua.browser import forms
 from box_cua.browser.aim import aim
 from box_cua.browser.auth import answering
@@ -205,7 +206,7 @@ class Browser:
     async def _outline(self, tab: LiveTab, query: wire.SnapshotQuery) -> wire.Snapshot:
         async def read(page: Page) -> tuple[str, bool, str | None]:
             writing = Outliner(page, self.refs, query).write()
-            outline, prompt = await asyncio.gather(writing, blocking_prompt(page, self._screen))
+            outline, prompt = await both(writing, blocking_prompt(page, self._screen))
             return *outline, prompt
 
         tree, cut, prompt = await self._read(tab, read)

@@ -3,6 +3,7 @@
 import asyncio
 import sys
 
+from box_common.process.tasks import both
 from box_cua.browser.accessibility import AxTree
 from box_cua.browser.capture import Capture
 from box_cua.browser.devtools import ProtocolError
@@ -41,7 +42,8 @@ class Reading:
             return reading
 
         # Chromium computes the roles on one core while the copy becomes a tree on another.
-        return (await asyncio.gather(tree.fetch_all(), prepare()))[1]
+        _, reading = await both(tree.fetch_all(), prepare())
+        return reading
 
     async def items(self, count: int) -> list[Item]:
         """Those of the first `count` nodes, as far as time allows; or all of a small page."""

@@ -1,10 +1,10 @@
 """Prints the outline: a line for each item, indented, and bounded in size."""
 
-import asyncio
 from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
 
+from box_common.process.tasks import both
 from box_cua.browser.outline.items import MAX_TEXT, Item
 from box_cua.browser.outline.names import fingerprint
 from box_cua.browser.outline.reading import Reading
@@ -35,9 +35,7 @@ class Outliner:
         """The outline, and whether anything was left out."""
         page, query = self._page, self._query
         top = await self._refs.resolve(page, query.ref, unchanged=False) if query.ref else None
-        self._origin, reading = await asyncio.gather(
-            page.run(page.main, "origin"), Reading.begin(page, top)
-        )
+        self._origin, reading = await both(page.run(page.main, "origin"), Reading.begin(page, top))
         lines = await self._enough_lines(reading)
         shown = _within(query.max_chars - len(_CUT), lines)
         is_cut = reading.roles.is_cut or len(shown) < len(lines)
