@@ -191,7 +191,13 @@ class _Operation:
             charge.resize(size if size > SMALL_BYTES else 0)
             elapsed_s = time.perf_counter() - started
             self._metrics.record(self._route, status, elapsed_s, scope["request_id"])
-            if self._route.in_handover == "interrupted" and isinstance(response, StreamResponse):
+            send_answer = self._stream if isinstance(response, StreamResponse) else send_response
+            await send_answer(response, scope, receive, send)
+
+    async def _stream(self, response: Response, scope: Scope, receive: Receive, send: Send) -> None:
+        # A streamed plan or command goes on acting after its handler has returned.
+        with self._running():
+            if self._route.in_handover == "interrupted":
                 # The connection is aborted, as it is for any other error in a stream.
                 with suppress(ApiError):
                     async with self._blackout.during(self._blackout.refuse()):

@@ -58,6 +58,15 @@ def test_an_action_ends_the_calm_before_it_is_drawn(desktop, pages):
     assert not is_known_still(desktop)
 
 
+def test_there_is_no_calm_while_a_streamed_call_may_act(desktop, pages):
+    pages.show(desktop, PAGE)
+    calm_down(desktop)
+    with desktop.exec_stream(["sleep", "60"]) as events:
+        next(iter(events))
+        wait_for(lambda: desktop.screen.screenshot(settle="quiet").settled)
+        assert not is_known_still(desktop)
+
+
 @pytest.mark.parametrize("deed", ["paint(9)", "fetch('/held')"])
 def test_what_a_page_does_by_itself_ends_the_calm(desktop, pages, deed):
     cue, release = threading.Event(), threading.Event()
