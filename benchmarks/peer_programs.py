@@ -47,7 +47,8 @@ class Peers:
     def agent_browser(self, *arguments: object) -> str:
         """The first call starts its daemon, and `close` ends it."""
         command = (self._program, "--cdp", self._cdp_url, *arguments)
-        return run(*command, env=self._env, cwd=self._home).stdout.strip()
+        # With a limit, `subprocess` polls for the exit, and its sleeps would count as the peer's.
+        return run(*command, env=self._env, cwd=self._home, timeout=None).stdout.strip()
 
     def playwright_mcp(self) -> StdioServerParameters:
         program = str(_node_modules() / "@playwright/mcp/cli.js")
