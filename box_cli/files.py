@@ -10,7 +10,16 @@ from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 import typer
 
 from box_cli.context import CommandError, open_box
-from box_cli.options import BoxPath, Exclude, Gitignore, OutsideLinks, Timeout, User, group
+from box_cli.options import (
+    BoxPath,
+    Exclude,
+    Gitignore,
+    OutsideLinks,
+    Timeout,
+    TrustGit,
+    User,
+    group,
+)
 from box_cli.output import (
     Json,
     note_truncated,
@@ -304,12 +313,21 @@ def extract(
     file: Annotated[typer.FileBinaryRead, typer.Argument(help="A local tar; - is standard input.")],
     path: BoxPath = "",
     outside_links: OutsideLinks = "refuse",
+    overwrite: Annotated[bool, typer.Option(help="Replace the files that exist.")] = True,
+    trust_git: TrustGit = False,
     user: User = None,
     as_json: Json = False,
 ) -> None:
     """Unpack a tar, plain or gzip, into a directory of the box."""
     pieces = _pieces_of(file)
-    copied = open_box().files.write_archive(path, pieces, outside_links=outside_links, user=user)
+    copied = open_box().files.write_archive(
+        path,
+        pieces,
+        outside_links=outside_links,
+        user=user,
+        trust_git=trust_git,
+        overwrite=overwrite,
+    )
     show(copied, as_json)
 
 

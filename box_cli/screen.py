@@ -140,6 +140,9 @@ def screenshot(
     settle: Annotated[
         bool, typer.Option("--settle", help="First wait until the screen is quiet.")
     ] = False,
+    settle_timeout_ms: Annotated[
+        int | None, typer.Option(help="With --settle, wait at most this long.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Save a picture of the screen. With --json and no file, the JSON holds the PNG."""
@@ -162,6 +165,7 @@ def screenshot(
         region=part,
         cursor=cursor,
         settle="quiet" if settle else "off",
+        settle_timeout_ms=settle_timeout_ms,
     )
     facts = {name: value for name, value in vars(shot).items() if name != "data"}
     facts["bytes"] = len(shot.data)

@@ -5,6 +5,7 @@ import os
 import pty
 import subprocess
 import sys
+import tarfile
 from contextlib import suppress
 
 from tests.support.trees import make_tree, snapshot
@@ -41,6 +42,21 @@ def test_put_get_and_the_rest(native, folder, tmp_path):
         "directory  -     e",
         "file       256   e/b",
     ]
+
+
+def test_extract_keeps_files_and_a_repository_as_it_is_told(native, folder, tmp_path):
+    box, names, archive = succeeding(native), ("a.txt", ".git/HEAD"), tmp_path / "new.tar"
+    make_tree(folder, dict.fromkeys(names, "old"))
+    with tarfile.open(archive, "w") as tar:
+        tar.add(make_tree(tmp_path / "new", dict.fromkeys(names, "new")), ".")
+
+    def after_extracting(*options):
+        box("files", "extract", archive, folder, *options)
+        return [(folder / name).read_text() for name in names]
+
+    assert after_extracting("--no-overwrite") == ["old", "old"]
+    assert after_extracting() == ["new", "old"]
+    assert after_extracting("--trust-git") == ["new", "new"]
 
 
 def test_errors_are_one_line(native, folder):

@@ -39,6 +39,10 @@ def test_screenshots(bare, tmp_path):
     assert cua(bare, "screenshot", "--png", text=False).startswith(b"\x89PNG")
     described = json.loads(cua(bare, "screenshot", "--json"))
     assert len(base64.b64decode(described["png_base64"])) == described["bytes"]
+    # A command ends the known calm, and no wait for quiet fits in a millisecond.
+    bare.client.exec(["true"])
+    hurried = cua(bare, "screenshot", "--settle", "--settle-timeout-ms", 1, cwd=tmp_path)
+    assert hurried.endswith(", still changing\n")
 
 
 def test_windows_clipboard_and_video(bare, xev):

@@ -98,6 +98,7 @@ def test_options_and_a_crash(box, native):
     (native.workspace / "called-in").mkdir()
     result = box.call_with(act, ["import os; print(os.getcwd())"], cwd="called-in")
     assert result.stdout.strip() == str(native.workspace / "called-in")
+    assert box.call_with(echo, exec_id="exec-named").exec_id == "exec-named"
     with pytest.raises(CommandFailedError, match="timed out"):
         box.call_with(act, ["while True: pass"], timeout_ms=100)
     with pytest.raises(CommandFailedError, match="exit status 0"):

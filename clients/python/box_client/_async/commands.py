@@ -73,6 +73,7 @@ class AsyncCommands(AsyncArea):
         cwd: str | os.PathLike[str] | None = None,
         timeout_ms: int | None = None,
         no_timeout: bool = False,
+        exec_id: str | None = None,
     ) -> CallResult:
         """Like `call`, with a command's options. The result has `value`, `stdout` and `stderr`."""
         source = source_of(function)
@@ -89,6 +90,7 @@ class AsyncCommands(AsyncArea):
             cwd=cwd,
             timeout_ms=timeout_ms,
             no_timeout=no_timeout,
+            exec_id=exec_id,
         )
         takes_s = None if timeout_ms is None else timeout_ms / 1000
         async with cancelling(self._exec, body["exec_id"]):
