@@ -63,6 +63,8 @@ Object.assign(api, {
     for (const end = performance.now() + ms; ; ) {
       const { done, value } = await search.pages.next();
       if (done) return Boolean((search = null));
+      // The browser's own scroll event is still to come, and many lists then replace their rows.
+      if (value) await frames(2);
       if (value || performance.now() > end) return true;
     }
   },
