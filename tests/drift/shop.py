@@ -26,10 +26,15 @@ FORM = """<main><h1>Invoice from Acme</h1>
 <p role=status></p></main>"""
 
 SCRIPT = """<script>
-function tell(path, value) {
+// Chromium drops a request when another test's container changes the machine's addresses.
+function tell(path, value, id = Math.random(), tries = 5) {
   const request = new XMLHttpRequest();
   request.open("POST", path, false);
-  request.send(JSON.stringify(value));
+  try {
+    request.send(JSON.stringify([id, value]));
+  } catch {
+    if (tries > 1) tell(path, value, id, tries - 1);
+  }
 }
 root = document;
 $ = (name) => root.querySelector(`[data-is=${name}]`);
@@ -58,6 +63,7 @@ def page(body=FORM, *, style="", script="", wiring="wire(document)"):
 class Shop:
     def __init__(self, site):
         self.site = site
+        self._reported = set()
         self.url = site.origin + "/invoice"
         site.add(self._input, path="/input")
         site.add(self._order, path="/order")
@@ -74,8 +80,11 @@ class Shop:
         self.site.add(answer, path="/invoice")
 
     def _input(self, body):
-        self.inputs.append(json.loads(body))
-        self.on_input(self.inputs[-1])
+        report_id, entry = json.loads(body)
+        if report_id not in self._reported:
+            self._reported.add(report_id)
+            self.inputs.append(entry)
+            self.on_input(entry)
         return Answer()
 
     def _order(self, body):
