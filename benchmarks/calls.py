@@ -8,8 +8,10 @@ from pathlib import Path
 from benchmarks.caller import Caller
 from benchmarks.harness import finish, race, target
 from benchmarks.step_rig import Rig, running_rig
+from tests.support.waiting import wait_for
 
 ROUNDS = 30
+CALLS, WARM_UP = 300, 2
 BOX = Path(sys.executable).with_name("box")
 LIBRARIES = "import httpcore2, httpx2, msgspec, pydantic.type_adapter, typer"
 
@@ -51,9 +53,12 @@ def commands(rig: Rig) -> None:
         target(f"{name}: times agent-browser's call", ratio, at_most=2)
 
 
+def echoed(name: str, output: str) -> None:
+    assert output == "ok\n", (name, output)
+
+
 def client(rig: Rig) -> None:
-    def check(name: str, result: object) -> None:
-        assert result in ("ok\n", True), (name, result)
+    rig.box.browser.eval("clicks = 0; addEventListener('mousedown', () => clicks++)")
 
     with Caller.of(rig.native) as caller:
         works = {
@@ -62,14 +67,16 @@ def client(rig: Rig) -> None:
                 lambda: caller.post("/v1/exec", {"command": ["echo", "ok"]})["stdout"],
             ),
             "A click": (
-                lambda: rig.box.screen.click(600, 400) is None,
-                lambda: caller.post("/v1/cua/click", {"x": 600, "y": 400})["ok"],
+                lambda: rig.box.screen.click(600, 400),
+                lambda: caller.post("/v1/cua/click", {"x": 600, "y": 400}),
             ),
         }
         for what, calls in works.items():
             rivals = dict(zip(("Python client", "bare HTTP"), calls, strict=True))
-            ours, bare = race(what, rivals, 300, check=check).values()
+            check = echoed if what == "echo ok" else lambda name, result: None
+            ours, bare = race(what, rivals, CALLS, check=check, warm_up=WARM_UP).values()
             target(f"{what}: the client, times bare HTTP", ours.median / bare.median, at_most=1.3)
+    wait_for(lambda: rig.box.browser.eval("clicks") == 2 * (WARM_UP + CALLS), what="every click")
 
 
 if __name__ == "__main__":
