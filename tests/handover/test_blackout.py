@@ -179,20 +179,24 @@ def test_secrets_are_taken_back_in_frames_shadows_and_other_tabs(agent, pages, b
         <script>host.attachShadow({{mode: "open"}}).innerHTML = "<input name=otp>"</script>
         <input type=hidden id=kept name=password_token> <input type=hidden id=carried name=password>
         <script>host.oninput = e => carried.value = kept.value += e.data ?? ""</script>
+        <script>host.addEventListener("focusin", () => report("focused"), {{once: true}})</script>
         <button id=ask onclick="report('asks'); report(prompt('PIN?'))">Ask</button>""",
     )
     [tab] = agent.browser.tabs()
     asked = agent.handovers.start("Pay")
     with Person(browser, asked.url) as person:
-        for field in ("frame", "host"):
-            person.click(*page.centre(field))
-            person.type(CODE)
-        person.click(*page.centre("ask"))
+        person.click(*page.centre("frame"))
+        person.type(CODE)
+        person.click(*page.centre("host"))
+        # Chromium sends keys to the frame's process until the page's has taken the focus.
         page.wait_for(1)
+        person.type(CODE)
+        person.click(*page.centre("ask"))
+        page.wait_for(2)
         person.type(CODE)
         person.press("Done")
         assert agent.handovers.wait(asked.handover_id).state == "done"
-    assert page.wait_for(2) == ["asks", None]
+    assert page.wait_for(3) == ["focused", "asks", None]
     outline = agent.browser.snapshot(tab_id=tab.tab_id).tree
     assert outline.count("textbox") == 2
     assert not holds_a_secret(outline)

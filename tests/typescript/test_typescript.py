@@ -28,15 +28,15 @@ def package(tmp_path_factory):
 
 
 def python_names(box):
-    areas = ("jobs", "shells", "files", "git", "checkpoints", "ports", "screen", "browser")
-    owners = {"box": box, "shell": box.shells.get("1"), **{a: getattr(box, a) for a in areas}}
+    areas = names.areas_of(box)
+    owners = {"box": box, "shell": box.shells.get("1"), **areas}
     errors = inspect.getmembers(box_client.errors, inspect.isclass)
     return {
         "methods": [
             f"{area}.{name}"
             for area, owner in owners.items()
             for name in dir(type(owner))
-            if not name.startswith("_")
+            if not (name.startswith("_") or (owner is box and name in areas))
         ],
         "errors": [f"{name} {kind._code}" for name, kind in errors if hasattr(kind, "_code")],
     }
