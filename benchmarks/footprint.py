@@ -80,7 +80,9 @@ def start_to_a_loaded_page() -> None:
             "DBUS_SESSION_BUS_ADDRESS": "disabled:",
         }
         spawn("openbox", env=environment)
-        spawn(*chromium.command_line("chromium", settings, []), url, env=environment)
+        home = settings.workspace.parent
+        browser = chromium.command_line("chromium", settings, [], home=home, scratch=home)
+        spawn(*browser, url, env=environment)
         return Page.loads.get(timeout=60)
 
     with running:

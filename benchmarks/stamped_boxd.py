@@ -64,9 +64,9 @@ def main() -> None:
         from box_exec.jobs.spawn import Spawner
 
         ends_at(COMMAND[0], H11Protocol, "handle")
-        ends_at(COMMAND[1], app._Operation, "answer")
+        ends_at(COMMAND[1], app._Operation, "serve_http")
         ends_at(COMMAND[2], Spawner, "spawn")
-        ends_at(COMMAND[3], Command, "_wind_up")
+        ends_at(COMMAND[3], Command, "_on_exit")
         ends_at(COMMAND[4], app, "json_response")
         ends_at(START[3], TabTracker, "_serve")
         announce(settings)
