@@ -62,12 +62,13 @@ def main() -> None:
         from box_cua.browser.tabs import TabTracker
         from box_exec.jobs.command import Command
         from box_exec.jobs.spawn import Spawner
+        from box_exec.routes import job_answers
 
         ends_at(COMMAND[0], H11Protocol, "handle")
         ends_at(COMMAND[1], app._Operation, "serve_http")
         ends_at(COMMAND[2], Spawner, "spawn")
         ends_at(COMMAND[3], Command, "_on_exit")
-        ends_at(COMMAND[4], app, "json_response")
+        ends_at(COMMAND[4], job_answers, "json_response")
         ends_at(START[3], TabTracker, "_serve")
         announce(settings)
 
