@@ -46,13 +46,13 @@ def main() -> None:
     ends_at(START[0], Desktop, "_run_xvfb")
     run = Desktop._exec
 
-    def stamped_exec(program: str, *arguments: str, **options: bool) -> None:
+    def stamped_exec(desktop: Desktop, program: str, *arguments: str, **options: bool) -> None:
         for name, step in (("openbox", START[1]), ("chromium", START[2])):
-            if program.endswith(name):
+            if any(word.endswith(name) for word in (program, *arguments)):
                 stamp(step)
-        run(program, *arguments, **options)
+        run(desktop, program, *arguments, **options)
 
-    Desktop._exec = staticmethod(stamped_exec)
+    Desktop._exec = stamped_exec
     announce = start._announce
 
     def once_the_daemons_are_loaded(settings: object) -> None:
