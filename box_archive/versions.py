@@ -4,11 +4,12 @@ import os
 import stat
 import sys
 import time
-import zlib
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from io import FileIO
 from itertools import zip_longest
+
+from xxhash import xxh3_64
 
 from box_archive import CHUNK_BYTES, ArchiveError, ChangedError, TreeEntry
 from box_wire.errors import Code
@@ -57,22 +58,22 @@ def read_version(
     """
     span = range(status.st_size) if span is None else span
     recent = time.time() - _changed_at(status) < _RECENT_S
-    checksum, held = 0, b""
+    checksum, held = xxh3_64(), b""
     for chunk in _read_span(file, span, name):
         if held:
             yield held
         held = chunk
         if recent or may_grow:
-            checksum = zlib.crc32(chunk, checksum)
+            checksum.update(chunk)
     if not may_grow:
         _wait_for_writers(_changed_at(status))
     if recent or not _is_unchanged(status, os.fstat(file.fileno())):
-        again = 0
+        again = xxh3_64()
         for chunk in _read_span(file, span, name):
-            again = zlib.crc32(chunk, again)
+            again.update(chunk)
         now = os.fstat(file.fileno())
         grew = may_grow and now.st_size > status.st_size
-        if again != checksum or not (grew or _is_unchanged(status, now)):
+        if again.digest() != checksum.digest() or not (grew or _is_unchanged(status, now)):
             raise ChangedError(name)
     if held:
         yield held
