@@ -43,8 +43,7 @@ class Roles:
         self.is_out_of_time = False
         self._page = page
         self._everything = part
-        holders = _with_drawn_content(part)
-        self._needed = {each for each in part if _needs_role(each, each in holders)}
+        self._holders = _with_drawn_content(part)
         self._page_size = page_size
         self._whole_trees = {page.main: tree} if tree else {}
         self._deadline = time.monotonic() + _TIME_LIMIT_S
@@ -58,7 +57,7 @@ class Roles:
         added = self._everything[len(self.nodes) : count if self._page_size > SMALL_PAGE else None]
         wanted: dict[Frame, list[DomNode]] = defaultdict(list)
         for each in added:
-            if each in self._needed:
+            if _needs_role(each, each in self._holders):
                 wanted[each.frame].append(each)
         missed: set[DomNode] = set()
         for frame, asked in wanted.items():
