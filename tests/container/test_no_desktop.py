@@ -7,6 +7,7 @@ from box_fleet import BoxSpec, UnsupportedError, launch
 from tests.container.helpers import output_of
 from tests.support.conformance import assert_conforms
 from tests.support.containers import compose_box
+from tests.support.vm import need_qemu
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.extended, pytest.mark.timeout(1200)]
@@ -23,7 +24,7 @@ def image(engine):
 def on_docker(engine, image, monkeypatch, tmp_path):
     for name, value in {**engine.env, "BOX_CONFIG_DIR": tmp_path, "BOX_IMAGE": image}.items():
         monkeypatch.setenv(name, str(value))
-    return lambda **spec: launch(BoxSpec(**spec), backend="docker", timeout_s=300)
+    return lambda backend="docker", **spec: launch(BoxSpec(**spec), backend=backend, timeout_s=300)
 
 
 def test_compose_starts_it_healthy_with_no_setting(container):
@@ -56,6 +57,15 @@ def test_boxd_refuses_a_desktop(engine, image, tmp_path, variable):
 def test_the_launcher_refuses_a_desktop(on_docker, spec):
     with pytest.raises(UnsupportedError, match=r"has no desktop.*--no-desktop"):
         on_docker(**spec)
+
+
+def test_a_vm_with_a_desktop_is_refused_before_a_disk_is_made(on_docker, monkeypatch, tmp_path):
+    need_qemu()
+    monkeypatch.setenv("BOX_VM_ACCEL", "tcg")
+    monkeypatch.setenv("BOX_VM_DIR", str(tmp_path / "vm"))
+    with pytest.raises(UnsupportedError, match=r"has no desktop.*--no-desktop"):
+        on_docker("vm")
+    assert list(tmp_path.rglob("base.raw")) == []
 
 
 @pytest.mark.parametrize("network", ["open", "none"])
