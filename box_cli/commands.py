@@ -41,6 +41,9 @@ def exec_command(
     no_stdin: Annotated[bool, typer.Option("--no-stdin", "-n", help="Give it no input.")] = False,
     tty: Annotated[bool, typer.Option("--tty", "-t", help="Run it on a terminal.")] = False,
     detach: Annotated[bool, typer.Option("--detach", help="Print its id and return.")] = False,
+    exec_id: Annotated[
+        str | None, typer.Option(metavar="ID", help="Choose its id, which starts with exec-.")
+    ] = None,
     stream: Annotated[
         bool, typer.Option("--stream", help="With --json, print each event as a line.")
     ] = False,
@@ -54,7 +57,7 @@ def exec_command(
     from box_cli import remote, terminal
 
     options: ExecOptions = {"cwd": cwd, "env": variables(env), "user": user, "pty": tty}
-    options |= {"timeout_ms": timeout_ms, "no_timeout": timeout_ms is None}
+    options |= {"timeout_ms": timeout_ms, "no_timeout": timeout_ms is None, "exec_id": exec_id}
     if stdin is not None:
         options["stdin"] = stdin.encode(errors="surrogateescape")
     with remote.ssh_exit_codes(), open_box() as box:

@@ -25,6 +25,9 @@ def build(
     network: Annotated[
         str | None, typer.Option(metavar="MODE", help="For the build's steps, such as host.")
     ] = None,
+    target: Annotated[
+        str | None, typer.Option(metavar="STAGE", help="The Dockerfile's, such as no-desktop.")
+    ] = None,
     no_cache: Annotated[bool, typer.Option("--no-cache", help="Redo every step.")] = False,
 ) -> None:
     """Build the image, with the docker command."""
@@ -39,6 +42,7 @@ def build(
     # The Engine API alone offers only the old builder, and none of the user's credentials.
     command = ["docker", "build", "--force-rm", f"--tag={_name(tag)}"]
     command += [f"--network={network}"] if network else []
+    command += [f"--target={target}"] if target else []
     command += ["--no-cache"] if no_cache else []
     try:
         failed = subprocess.run([*command, folder.absolute()]).returncode

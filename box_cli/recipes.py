@@ -44,6 +44,9 @@ Settle = Annotated[
     Literal["off", "compressed", "raw", "quiet"] | None,
     typer.Option(help="How to wait after each step, in place of the plan's way."),
 ]
+SettleTimeout = Annotated[
+    int | None, typer.Option(min=1, help="Wait for quiet at most this long after each step.")
+]
 Timeout = Annotated[int | None, typer.Option(min=1, help="End a run that takes longer.")]
 StartAt = Annotated[
     int | None, typer.Option(min=0, metavar="STEP", help="Skip the steps before this one.")
@@ -76,6 +79,7 @@ def run(
     inputs: Inputs = None,
     report: Report = None,
     settle: Settle = None,
+    settle_timeout_ms: SettleTimeout = None,
     start_at: StartAt = None,
     timeout_ms: Timeout = None,
     verify: Annotated[
@@ -114,6 +118,7 @@ def run(
         check_writable(output or plan)
     written = _read(plan)
     overrides = {"settle": settle, "start_at": start_at, "timeout_ms": timeout_ms}
+    overrides |= {"settle_timeout_ms": settle_timeout_ms}
     loaded = _prepare(written, plan, report, repair=repair or None, **overrides)
     if rows is None:
         loaded = prompt_for_missing(apply_options(loaded, params or [], inputs or []))
@@ -156,6 +161,7 @@ def learn(
     inputs: Inputs = None,
     report: Report = None,
     settle: Settle = None,
+    settle_timeout_ms: SettleTimeout = None,
     timeout_ms: Timeout = None,
     as_json: Json = False,
 ) -> None:
@@ -167,7 +173,8 @@ def learn(
     from box_cli.plan_values import PlanVariables, apply_options, prompt_for_missing
 
     check_writable(output)
-    loaded = _prepare(_read(plan), plan, report, settle=settle, learn=True)
+    waits = {"settle": settle, "settle_timeout_ms": settle_timeout_ms}
+    loaded = _prepare(_read(plan), plan, report, learn=True, **waits)
     loaded = prompt_for_missing(apply_options(loaded, params or [], inputs or []))
     limit = {"timeout_ms": timeout_ms} if timeout_ms else {}
     receipt = run_plan(loaded | limit, plan, report, as_json)

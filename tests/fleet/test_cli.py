@@ -74,9 +74,10 @@ def test_run_removes_its_box_when_it_is_killed(local):
 
 def test_an_image_is_built_shown_and_removed(docker, engine, image, tmp_path):
     tag = f"agent-box-derived:{owner()}"
-    (tmp_path / "Dockerfile").write_text(f"FROM {image}\nLABEL agent-box.owner={owner()}\n")
+    stages = f"FROM {image} AS first\nLABEL agent-box.owner={owner()}\nFROM first\nRUN false\n"
+    (tmp_path / "Dockerfile").write_text(stages)
     assert "--tag" in cli("image", "build", tmp_path, check=False).stderr
-    cli("image", "build", tmp_path, "--tag", tag)
+    cli("image", "build", tmp_path, "--tag", tag, "--target", "first")
     user = engine.docker("create", tag).stdout.strip()
     assert json.loads(cli("image", "status", tag, "--json").stdout)["containers"] == 1
     assert "is in use" in cli("image", "rm", tag, check=False).stderr

@@ -114,6 +114,11 @@ def test_a_closed_pipe_stops_the_command_quietly(start):
     sleep.wait_until(0)
 
 
+def test_a_job_takes_the_id_that_it_is_given(native):
+    assert native.cli("exec", "--exec-id", "exec-build", "echo", "built").stdout == "built\n"
+    assert native.client.jobs.get("exec-build").stdout_bytes == b"built\n"
+
+
 def test_a_detached_job_through_its_commands(native):
     script = "read x; stty size; exec sleep 60"
     job = native.cli("exec", "--detach", "--tty", "sh", "-c", script).stdout.strip()

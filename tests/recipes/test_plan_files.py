@@ -203,11 +203,15 @@ def test_a_learnt_file_replays_on_a_page_that_has_moved(native_desktop, pages, s
 
     failed = native_desktop.cli("recipe", "learn", save([{**click, "expect": NEVER}]), "-o", learnt)
     assert (failed.returncode, learnt.exists()) == (1, False)
-    result = native_desktop.cli("recipe", "learn", save([click]), "-o", learnt)
+    options = ["-o", learnt, "--settle-timeout-ms", 4321]
+    result = native_desktop.cli("recipe", "learn", save([click]), *options)
     assert result.returncode == 0, result.stderr
+    assert read_plan(learnt)["settle_timeout_ms"] == 4321
     assert page.wait_for(1) == [1]
 
     box.browser.eval("go.nextSibling.remove(); go.style.margin = '200px'")
+    refused = native_desktop.cli("recipe", "run", learnt, "--settle-timeout-ms", 60_001)
+    assert "settle_timeout_ms" in refused.stderr
     result = native_desktop.cli("recipe", "run", learnt)
     assert result.returncode == 0, result.stderr
     assert page.wait_for(2) == [1, 1]

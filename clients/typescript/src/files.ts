@@ -1,6 +1,5 @@
 /** `box.files` */
 
-import { isUtf8 } from "node:buffer";
 import type { Options } from "./area.js";
 import { type BoxError, InvalidRequestError, NotFoundError } from "./errors.js";
 import { KEEPALIVE_MS } from "./events.js";
@@ -30,13 +29,27 @@ export interface WriteOptions extends Options<wire.RawWriteQuery, "path" | "mode
   overwrite?: boolean | undefined;
 }
 
+export interface TextOptions extends ReadOptions {
+  /** A name that `TextDecoder` knows, such as `"shift_jis"`. The default is `"utf-8"`. */
+  encoding?: string | undefined;
+  /** With `"replace"`, bytes that are not in the encoding become U+FFFD instead of throwing. */
+  errors?: "strict" | "replace" | undefined;
+}
+
 /** The box's files. A path is relative to the workspace, or absolute inside it. */
 export class Files extends Transfers {
-  /** A file's text, with its line endings as they are. Throws if it is not UTF-8. */
-  async read(path: string, options: ReadOptions = {}): Promise<string> {
-    const data = await this.readBytes(path, options);
-    if (isUtf8(data)) return data.toString();
-    throw new InvalidRequestError(`cannot read ${path} as text: it is not UTF-8; use readBytes`);
+  /** A file's text, with its line endings as they are. Throws if it is not in `encoding`. */
+  async read(path: string, options: TextOptions = {}): Promise<string> {
+    const { encoding, errors, ...rest } = options;
+    const decoder = new TextDecoder(encoding, { fatal: errors !== "replace", ignoreBOM: true });
+    const data = await this.readBytes(path, rest);
+    try {
+      return decoder.decode(data);
+    } catch (error) {
+      if (!(error instanceof TypeError)) throw error;
+      const cause = `it is not ${decoder.encoding.toUpperCase()}; name its encoding, or use readBytes`;
+      throw new InvalidRequestError(`cannot read ${path} as text: ${cause}`);
+    }
   }
 
   /** A file's bytes, or a part of them. */

@@ -7,7 +7,7 @@ export { toBytes } from "./codec.js";
 export type { Command, ExecOptions, ExecStreamOptions } from "./commands.js";
 export * from "./errors.js";
 export type { Attachment, ExecEvent, ExecStream } from "./events.js";
-export type { Files, WriteOptions } from "./files.js";
+export type { Files, TextOptions, WriteOptions } from "./files.js";
 export type { Forward, ForwardOptions } from "./forward.js";
 export type { Git } from "./git.js";
 export type { Handovers } from "./handovers.js";

@@ -38,6 +38,9 @@ test("text, bytes and modes arrive as they are", async () => {
   await box.files.write(path, new Uint8Array([9, 255, 0, 9]).subarray(1, 3));
   assert.deepEqual([...(await box.files.readBytes(path))], [255, 0]);
   await assert.rejects(box.files.read(path), /not UTF-8/);
+  assert.equal(await box.files.read(path, { errors: "replace" }), "\ufffd\0");
+  fs.writeFileSync(path, Buffer.from([0x93, 0xfa, 0x96, 0x7b]));
+  assert.equal(await box.files.read(path, { encoding: "shift_jis" }), "日本");
   await assert.rejects(box.files.write(path, "", { mode: 755 }), /0o755/);
   await assert.rejects(box.files.stream(`${path}.missing`), NotFoundError);
 });
