@@ -41,10 +41,11 @@ export class Files extends Transfers {
   /** A file's text, with its line endings as they are. Throws if it is not in `encoding`. */
   async read(path: string, options: TextOptions = {}): Promise<string> {
     const { encoding, errors, ...rest } = options;
-    const decoder = new TextDecoder(encoding, { fatal: errors !== "replace", ignoreBOM: true });
+    const decoder = decoderFor(encoding, errors !== "replace");
     const data = await this.readBytes(path, rest);
     try {
-      return decoder.decode(data);
+      // In a single call, some releases of Node decode windows-1252 as Latin-1.
+      return decoder.decode(data, { stream: true }) + decoder.decode();
     } catch (error) {
       if (!(error instanceof TypeError)) throw error;
       const cause = `it is not ${decoder.encoding.toUpperCase()}; name its encoding, or use readBytes`;
@@ -190,6 +191,15 @@ export class Files extends Transfers {
     const options = { query: { ...rest, path }, takesMs: KEEPALIVE_MS, signal: lifetime.signal };
     const answer = await lifetime.begin(this.toExec.open("GET /v1/files/watch", options));
     return new Stream(watchEvents<wire.FileEvent>(answer, ["ready", "keepalive"]), lifetime);
+  }
+}
+
+function decoderFor(encoding: string | undefined, fatal: boolean) {
+  try {
+    return new TextDecoder(encoding, { fatal, ignoreBOM: true });
+  } catch {
+    const hint = "use one of TextDecoder's names, such as windows-1252 or shift_jis";
+    throw new InvalidRequestError(`unknown encoding ${encoding}: ${hint}`);
   }
 }
 

@@ -41,6 +41,9 @@ test("text, bytes and modes arrive as they are", async () => {
   assert.equal(await box.files.read(path, { errors: "replace" }), "\ufffd\0");
   fs.writeFileSync(path, Buffer.from([0x93, 0xfa, 0x96, 0x7b]));
   assert.equal(await box.files.read(path, { encoding: "shift_jis" }), "日本");
+  await assert.rejects(box.files.read(path, { encoding: "cp932" }), /unknown encoding cp932/);
+  fs.writeFileSync(path, Buffer.from([0xff, 0x80, 0x93]));
+  assert.equal(await box.files.read(path, { encoding: "windows-1252" }), "ÿ€“");
   await assert.rejects(box.files.write(path, "", { mode: 755 }), /0o755/);
   await assert.rejects(box.files.stream(`${path}.missing`), NotFoundError);
 });
