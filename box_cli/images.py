@@ -26,7 +26,7 @@ def build(
         str | None, typer.Option(metavar="MODE", help="For the build's steps, such as host.")
     ] = None,
     target: Annotated[
-        str | None, typer.Option(metavar="STAGE", help="The Dockerfile's, such as no-desktop.")
+        str | None, typer.Option(metavar="STAGE", help="A stage to build, such as no-desktop.")
     ] = None,
     no_cache: Annotated[bool, typer.Option("--no-cache", help="Redo every step.")] = False,
 ) -> None:
@@ -39,6 +39,8 @@ def build(
         raise CommandError(
             f"{folder.absolute()} is not agent-box itself: name its image with --tag"
         )
+    if tag is None and target:
+        raise CommandError("--target needs --tag, so that it does not replace the default image")
     # The Engine API alone offers only the old builder, and none of the user's credentials.
     command = ["docker", "build", "--force-rm", f"--tag={_name(tag)}"]
     command += [f"--network={network}"] if network else []

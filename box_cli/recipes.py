@@ -45,7 +45,8 @@ Settle = Annotated[
     typer.Option(help="How to wait after each step, in place of the plan's way."),
 ]
 SettleTimeout = Annotated[
-    int | None, typer.Option(min=1, help="Wait for quiet at most this long after each step.")
+    int | None,
+    typer.Option(min=1, help="The longest wait when it settles by quiet, in place of the plan's."),
 ]
 Timeout = Annotated[int | None, typer.Option(min=1, help="End a run that takes longer.")]
 StartAt = Annotated[

@@ -13,6 +13,7 @@ from box_cli.fleet_options import spec_fields
 from box_fleet import BoxSpec, Mount
 from box_fleet.internal.doctor import examine
 from tests.fleet.helpers import BORROWED, cli, leftovers, owner
+from tests.support.engine import ROOT
 from tests.support.waiting import wait_for
 
 
@@ -84,6 +85,11 @@ def test_an_image_is_built_shown_and_removed(docker, engine, image, tmp_path):
     engine.docker("rm", user)
     cli("image", "rm", tag)
     assert not engine.has_image(tag)
+
+
+def test_a_stage_does_not_replace_the_default_image():
+    refused = cli("image", "build", ROOT, "--target", "no-desktop", check=False)
+    assert "--target needs --tag" in refused.stderr
 
 
 def test_the_doctor_tries_a_box(docker, engine):
