@@ -8,6 +8,9 @@ from tests.support.waiting import wait_for
 _HAS_PICTURE = """() => { const canvas = document.querySelector('#screen canvas');
   return canvas?.checkVisibility() && canvas.width
     && canvas.getContext('2d').getImageData(0, 0, 1, 1).data[3] > 0 }"""
+_FITS = """() => { const [room, canvas] = ['#screen', '#screen canvas']
+    .map((selector) => document.querySelector(selector).getBoundingClientRect());
+  return Math.abs(Math.min(room.width - canvas.width, room.height - canvas.height)) <= 1 }"""
 
 
 class Person:
@@ -23,6 +26,11 @@ class Person:
 
     def see_the_screen(self):
         wait_for(lambda: self.page.evaluate(_HAS_PICTURE), 60, what="the box's screen")
+
+    def resize(self, width, height):
+        """noVNC scales its canvas a frame later, and a click aimed before that would miss."""
+        self.page.set_viewport_size({"width": width, "height": height})
+        wait_for(lambda: self.page.evaluate(_FITS), what="the screen to fit the window")
 
     def see(self, notice):
         self.page.get_by_role("heading", name=notice).wait_for()

@@ -162,8 +162,8 @@ def test_the_person_points_at_what_shows_success(agent, pages, browser, size, tm
     page = pages.show(agent, payments(more=more))
 
     def teach(person):
-        person.page.set_viewport_size({"width": size[0], "height": size[1]})
         person.see_progress("No steps")
+        person.resize(*size)
         person.click(*page.centre("INV-1"))
         person.click(*page.centre("send"))
         person.point_at(*page.centre("INV-3"))
