@@ -29,7 +29,7 @@ class Person:
         # Playwright sets an attribute on a handler, which a built-in method does not allow.
         page.on("request", lambda request: self._requests.append(request))  # noqa: PLW0108
         page.set_viewport_size({"width": 1280, "height": 800})
-        visit(page, server.url, page.get_by_role("heading", name="Sign in"))
+        visit(page, server.url, page.get_by_role("heading", name="Sign in"), self._faults.clear)
 
     def sign_in(self, place=""):
         self.go(place)

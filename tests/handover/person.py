@@ -20,7 +20,8 @@ class Person:
         self.page = page = browser.new_page()
         self.errors = []
         page.on("pageerror", lambda error: self.errors.append(error.message))
-        visit(page, url, page.get_by_role("heading", name=shown or "An agent asks you"))
+        heading = page.get_by_role("heading", name=shown or "An agent asks you")
+        visit(page, url, heading, self.errors.clear)
         if shown is None:
             self.see_the_screen()
 
@@ -75,4 +76,4 @@ class Person:
 
     def __exit__(self, *exc_info):
         self.page.close()
-        assert self.errors == []
+        assert self.errors == [], self.errors

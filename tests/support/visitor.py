@@ -29,9 +29,10 @@ def visitors_browser():
         yield context
 
 
-def visit(page, url, shown):
+def visit(page, url, shown, forget=lambda: None):
     """Open `url` and wait for the locator. A container that starts meanwhile cuts Chromium's
-    requests, since it changes this machine's addresses; for that alone the page is opened again."""
+    requests, since it changes this machine's addresses; for that alone the page is opened again.
+    `forget` then drops the errors that the cut page threw."""
     cut = []
     page.on("requestfailed", lambda request: cut.append("NETWORK_CHANGED" in request.failure))
 
@@ -39,6 +40,7 @@ def visit(page, url, shown):
         if any(cut) or page.url == "about:blank":
             cut.clear()
             page.goto("about:blank")
+            forget()
             page.goto(url)
         return shown.count()
 
