@@ -23,7 +23,6 @@ from box_fleet._backend import (
     Plan,
     box_name,
     decode_spec,
-    no_desktop,
 )
 from box_fleet._docker import config, freezing
 from box_fleet._docker.endpoint import find_endpoint
@@ -32,7 +31,7 @@ from box_fleet._docker.images import Images, wrong_platform
 from box_fleet._docker.mount_owner import mount_owner, renumbered
 from box_fleet._docker.pins import ImagePins
 from box_fleet._docker.policies import Policies
-from box_fleet._docker.runtime import Runtimes, has_desktop, is_foreign
+from box_fleet._docker.runtime import Runtimes, check_desktop, is_foreign
 from box_fleet._docker.store import DockerStore
 from box_fleet._errors import (
     EngineError,
@@ -114,8 +113,7 @@ class DockerBackend(Backend):
         else:
             # It may have gone with another box, while this one waited for room.
             image = self.images.obtain(plan, Deadline(0), pulled=True)
-        if (plan.spec.desktop or plan.spec.headless) and not has_desktop(image):
-            raise no_desktop(snapshot or plan.image)
+        check_desktop(plan.spec, snapshot or plan.image, image)
         image_id = image["Id"]
         if not is_foreign(image) and (user := mount_owner(self.engine, plan.spec)):
             plan = replace(plan, spec=replace(plan.spec, user=user))

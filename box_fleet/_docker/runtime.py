@@ -5,10 +5,11 @@ It is filled once for each build of our own image, by a container of that image.
 
 from typing import Any
 
-from box_fleet._backend import BUNDLE_COMMAND
+from box_fleet._backend import BUNDLE_COMMAND, no_desktop
 from box_fleet._docker.engine import Engine, age_s, labelled
 from box_fleet._docker.helper import helper_labels, run_helper
 from box_fleet._errors import EngineError, ImageError
+from box_fleet._spec import BoxSpec
 from box_wire.runtime import COMPLETE, RUNTIME
 
 _PREFIX = "agent-box-runtime-"
@@ -18,8 +19,11 @@ def is_foreign(image: dict[str, Any]) -> bool:
     return "BOX_IN_IMAGE=1" not in (image["Config"].get("Env") or ())
 
 
-def has_desktop(image: dict[str, Any]) -> bool:
-    return not is_foreign(image) and "BOX_DESKTOP_INSTALLED=0" not in image["Config"]["Env"]
+def check_desktop(spec: BoxSpec, name: str, image: dict[str, Any]) -> None:
+    """Refuse an image that lacks the desktop or the browser that `spec` asks for."""
+    has_desktop = not is_foreign(image) and "BOX_DESKTOP_INSTALLED=0" not in image["Config"]["Env"]
+    if (spec.desktop or spec.headless) and not has_desktop:
+        raise no_desktop(name)
 
 
 def volume_of(container: dict[str, Any]) -> str | None:

@@ -12,13 +12,13 @@ from typing import Any
 import msgspec
 
 from box_egress.relay.indexes import QUERIES
-from box_fleet._backend import Plan, PullProgress, no_desktop
+from box_fleet._backend import Plan, PullProgress
 from box_fleet._docker.endpoint import find_endpoint
 from box_fleet._docker.engine import SLOW_LIMIT_S, Engine
 from box_fleet._docker.helper import helper_labels
 from box_fleet._docker.images import Images
 from box_fleet._docker.policies import Policies
-from box_fleet._docker.runtime import has_desktop, is_foreign
+from box_fleet._docker.runtime import check_desktop, is_foreign
 from box_fleet._errors import EngineError, ImageError, UnsupportedError
 from box_fleet._image_names import in_full
 from box_fleet._plan import default_image
@@ -73,8 +73,7 @@ class Disks:
                 return _without_docker(kept, plan.image, error)
             image = Images(engine).obtain(plan, deadline)
             _check_usable(plan.image, image)
-            if (plan.spec.desktop or plan.spec.headless) and not has_desktop(image):
-                raise no_desktop(plan.image)
+            check_desktop(plan.spec, plan.image, image)
             folder = self._store.disks / _digest(image["Id"], _recipe("kernel"), _recipe("disk"))
             with self._store.making(folder.name, deadline):
                 if not folder.exists():
