@@ -78,6 +78,7 @@ def test_an_image_is_built_shown_and_removed(docker, engine, image, tmp_path):
     stages = f"FROM {image} AS first\nLABEL agent-box.owner={owner()}\nFROM first\nRUN false\n"
     (tmp_path / "Dockerfile").write_text(stages)
     assert "--tag" in cli("image", "build", tmp_path, check=False).stderr
+    assert "the build failed" in cli("image", "build", tmp_path, "--tag", tag, check=False).stderr
     cli("image", "build", tmp_path, "--tag", tag, "--target", "first")
     user = engine.docker("create", tag).stdout.strip()
     assert json.loads(cli("image", "status", tag, "--json").stdout)["containers"] == 1
